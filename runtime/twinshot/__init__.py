@@ -1,0 +1,20 @@
+"""Twinshot: teach a camera a new class from one photo, a name, or both. Only what `__all__` lists is public."""
+
+from twinshot.classifier import Classifier
+from twinshot.errors import BackendError, BundleError, GalleryError, InputError, MissingExtraError, TwinshotError
+from twinshot.results import Candidate, ClassInfo, Enrolment, Prediction
+
+__version__ = "0.1.0"
+__all__ = [
+    "BackendError",
+    "BundleError",
+    "Candidate",
+    "ClassInfo",
+    "Classifier",
+    "Enrolment",
+    "GalleryError",
+    "InputError",
+    "MissingExtraError",
+    "Prediction",
+    "TwinshotError",
+]

@@ -1,0 +1,98 @@
+"""ONNX Runtime, on the CPU or through its CUDA provider."""
+
+import os
+import platform
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from twinshot.arrays import Tensors
+from twinshot.backends.contract import BATCH, Check, Graph, Port, Session
+from twinshot.backends.cuda import Cuda
+from twinshot.errors import BackendError, reason
+from twinshot.extras import load
+
+CUDA_PROVIDER = "CUDAExecutionProvider"
+_DTYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
+
+
+def usable_cores() -> int:
+    """The cores that this process may use. ONNX Runtime's own default counts the whole machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def cpu_name() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    return next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
+
+
+def open_session(graph: Path | bytes, *, threads: int, provider: Any = "CPUExecutionProvider") -> Any:
+    runtime = load("onnxruntime", "cpu")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    # Each session has its own pool: one that went on spinning after its run would slow the next graph down.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    try:
+        return runtime.InferenceSession(graph, options, providers=[provider], enable_fallback=False)
+    except Exception as error:  # its errors share no base class
+        name = graph if isinstance(graph, Path) else "the graph"
+        raise BackendError(f"ONNX Runtime cannot load {name}: {reason(error)}.") from error
+
+
+def _ports(nodes: list[Any]) -> dict[str, Port]:
+    return {
+        node.name: Port(np.dtype(_DTYPES[node.type]), tuple(n if isinstance(n, int) else BATCH for n in node.shape))
+        for node in nodes
+    }
+
+
+class OrtSession(Session):
+    def __init__(self, graph: Graph, session: Any) -> None:
+        super().__init__(graph, _ports(session.get_inputs()), _ports(session.get_outputs()))
+        self._session = session
+
+    def _execute(self, inputs: Tensors, rows: int) -> Tensors:
+        try:
+            return dict(zip(self.outputs, self._session.run(None, inputs), strict=True))
+        except Exception as error:
+            raise BackendError(f"ONNX Runtime failed on {self.graph.path.name}: {reason(error)}.") from error
+
+    def _release(self) -> None:
+        self._session = None
+
+
+class CpuBackend:
+    name = "cpu"
+    target: Literal["cpu", "gpu"] = "cpu"
+
+    def __init__(self, threads: int | None = None) -> None:
+        load("onnxruntime", "cpu")
+        self.threads = threads or usable_cores()
+        self.device = f"{cpu_name()}, {self.threads} threads"
+
+    def load(self, graph: Graph, check: Check | None = None) -> Session:
+        """Export has checked the file on this same provider, and its hash shows that it is unchanged."""
+        return OrtSession(graph, open_session(graph.path, threads=self.threads))
+
+
+class CudaBackend:
+    name = "cuda"
+    target: Literal["cpu", "gpu"] = "gpu"
+
+    def __init__(self) -> None:
+        runtime = load("onnxruntime", "gpu")
+        if CUDA_PROVIDER not in runtime.get_available_providers():
+            raise BackendError("this build of ONNX Runtime has no CUDA provider; twinshot[gpu] brings one.")
+        self.device = Cuda().gpu  # the provider is listed even where there is no GPU
+
+    def load(self, graph: Graph, check: Check) -> Session:
+        native = open_session(graph.path, threads=1, provider=(CUDA_PROVIDER, {"use_tf32": "0"}))
+        if native.get_providers()[0] != CUDA_PROVIDER:
+            raise BackendError("ONNX Runtime's CUDA provider did not start. Check its CUDA and cuDNN versions.")
+        session = OrtSession(graph, native)
+        check(session)
+        return session

@@ -1,0 +1,31 @@
+"""Every failure that a user can cause or cure. Messages are one line: what, where, and what next."""
+
+
+class TwinshotError(Exception):
+    """Base class of all our errors."""
+
+
+class InputError(TwinshotError):
+    """A photo, folder, label, text, table or setting cannot be used."""
+
+
+class BundleError(TwinshotError):
+    """A bundle or checkpoint is missing, damaged, or from a newer release."""
+
+
+class GalleryError(TwinshotError):
+    """A gallery is missing, damaged, not writable, or made with another model."""
+
+
+class BackendError(TwinshotError):
+    """A back end cannot run, or runs and answers wrongly."""
+
+
+class MissingExtraError(TwinshotError):
+    """An optional dependency is not installed."""
+
+
+def reason(error: BaseException) -> str:
+    """Another library's error, cut down to fit inside one of our lines."""
+    text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    return " ".join(text.split())[:300].rstrip(".") or type(error).__name__

@@ -1,0 +1,1 @@
+"""Episodes through the real runtime, beside the plain centroid."""

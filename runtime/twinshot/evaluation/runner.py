@@ -1,0 +1,155 @@
+"""Playing episodes with the recipes, index and rejection that a gallery uses, on features embedded once."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from twinshot.arrays import Array, Floats, Progress, as_stored, no_progress, similarities, unit
+from twinshot.colour import COLOUR_DIM
+from twinshot.evaluation.episodes import Episode, Plan
+from twinshot.evaluation.outcomes import ALL_PHOTOS, CENTROID, Outcome, Scored
+from twinshot.evaluation.ridge import with_prior
+from twinshot.gallery.enrolment import understand
+from twinshot.index import Index
+from twinshot.metric import fit_metric
+from twinshot.model import Model
+from twinshot.recipes import fast, paper
+from twinshot.rejection import MAX_OWN_PHOTOS, Rejection, fit_threshold
+from twinshot.semantics.table import Table, describe
+from twinshot.support import Shot, Support
+
+log = logging.getLogger("twinshot")
+
+
+def evaluate(
+    model: Model,
+    plan: Plan,
+    episodes: list[Episode],
+    table: Table | None = None,
+    rejects: Sequence[Path] = (),
+    progress: Progress = no_progress,
+) -> list[Outcome]:
+    runner = _Runner(model, plan, episodes, table, rejects, progress)
+    outcomes = []
+    for done, episode in enumerate(episodes, 1):
+        outcomes.append(runner.play(episode))
+        progress("Playing episodes", done, len(episodes))
+    return outcomes
+
+
+class _Runner:
+    def __init__(
+        self,
+        model: Model,
+        plan: Plan,
+        episodes: list[Episode],
+        table: Table | None,
+        rejects: Sequence[Path],
+        progress: Progress,
+    ) -> None:
+        self._model, self._plan = model, plan
+        labels = sorted({label for episode in episodes for label in episode.labels})
+        self._semantics = self._understand(labels, table)
+        enrolled = [path for episode in episodes for paths in episode.supports for path in paths]
+        asked = [path for episode in episodes for path in episode.queries]
+        self._embedded = model.cache().get([*enrolled, *asked, *rejects], enrolled, progress)
+        self._rows = {path: model.rows(photo.features, photo.colours) for path, photo in self._embedded.items()}
+        self._rejects = as_stored(self._whole_views(rejects))
+        self._class_rows = lru_cache(maxsize=4096)(self._enrol)  # the fast recipe sees one class at a time
+
+    def _understand(self, labels: list[str], table: Table | None) -> dict[str, Floats | None]:
+        plan, kind = self._plan, self._model.card.semantics.kind
+        if plan.names == "none":
+            return dict.fromkeys(labels)
+        semantics, warnings = {}, []
+        for number, label in enumerate(labels):
+            if plan.names == "meaningless":
+                description = f"SKU-{1000 + 37 * number}"
+            else:
+                description = (describe(table, label, kind) if table else None) or label
+            semantics[label], warning = understand(
+                self._model, label, description, min(plan.shots) * (not plan.text_only)
+            )
+            warnings += [warning] if warning else []
+        if warnings:
+            log.warning("%s%s", warnings[0], f" {len(warnings) - 1} more classes are like it." * (len(warnings) > 1))
+        return semantics
+
+    def _whole_views(self, paths: Sequence[Path]) -> Floats:
+        return np.array([self._rows[path][0] for path in paths], np.float32).reshape(
+            -1, self._model.card.dim + COLOUR_DIM
+        )
+
+    def _support(self, label: str, paths: Sequence[Path]) -> Support:
+        return Support([Shot(as_stored(self._rows[path])) for path in paths], self._semantics[label])
+
+    def _enrol(self, label: str, paths: tuple[Path, ...]) -> Floats:
+        support = self._support(label, paths)
+        return support.rows(fast.augment(self._model.heads, support))
+
+    def play(self, episode: Episode) -> Outcome:
+        plan, queries = self._plan, self._whole_views(episode.queries)
+        given = [[] if slot < plan.text_only else paths for slot, paths in enumerate(episode.supports)]
+        best, scored = self._answer(episode, given, queries)
+        rivals, centroid_scores = {}, None
+        if min(plan.shots):
+            plain = [
+                np.mean([self._embedded[path].features[0] for path in paths], axis=0) for paths in episode.supports
+            ]
+            asked = np.stack([self._embedded[path].features[0] for path in episode.queries])
+            cosines = similarities(unit(asked), unit(np.stack(plain)))
+            rivals[CENTROID], centroid_scores = cosines.argmax(axis=1), cosines.max(axis=1)
+        if plan.text_only:
+            rivals[ALL_PHOTOS] = self._answer(episode, episode.supports, queries)[0]
+        if plan.ablation:
+            rivals |= self._ablate([self._support(*pair) for pair in zip(episode.labels, given, strict=True)], queries)
+        return Outcome(episode, best, scored, rivals, centroid_scores)
+
+    def _answer(self, episode: Episode, given: list[list[Path]], queries: Floats) -> tuple[Array, Scored | None]:
+        plan, card = self._plan, self._model.card
+        classes = list(zip(episode.labels, map(tuple, given), strict=True))
+        if plan.recipe == "paper":
+            supports = [self._support(*pair) for pair in classes]
+            pairs = zip(supports, paper.augment(self._model.heads, supports), strict=True)
+            features = [support.rows(synthetic)[:, :-COLOUR_DIM] for support, synthetic in pairs]
+            return paper.vote(features, queries[:, :-COLOUR_DIM], card.recipes["paper"].k), None
+
+        metric = fit_metric([self._support(*pair).shots for pair in classes]) if plan.adapt else None
+        index = Index.of(card, metric, [self._class_rows(*pair) for pair in classes], list(map(len, given)))
+        threshold = None
+        if plan.false_accept is not None:
+            own = [
+                (at, as_stored(self._whole_views(paths[:MAX_OWN_PHOTOS]))) for at, paths in enumerate(given) if paths
+            ]
+            threshold = fit_threshold(index, plan.false_accept, self._rejects, own)[0]
+        ranking = index.search(queries, top=2)
+        best, scores = ranking.classes[:, 0], ranking.scores[:, 0]
+        accepted = Rejection(index, threshold, self._rejects).accepts(queries, scores)
+        impostors = np.where(best == episode.truth, ranking.scores[:, -1], scores)
+        return best, Scored(scores, ranking.confidences[:, 0], accepted, impostors)
+
+    def _ablate(self, supports: list[Support], queries: Floats) -> dict[str, Array]:
+        heads, card, counts = self._model.heads, self._model.card, [len(support.shots) for support in supports]
+
+        def nearest(centres: list[Floats]) -> Array:
+            return similarities(queries[:, :-COLOUR_DIM], unit(np.stack(centres))).argmax(axis=1)
+
+        def searched(synthetic: list[Floats]) -> Array:
+            classes = [support.rows(rows) for support, rows in zip(supports, synthetic, strict=True)]
+            return Index.of(card, None, classes, counts).search(queries).classes[:, 0]
+
+        untuned = replace(card.recipes["fast"], steps_one_shot=0, steps=0)
+        priors = [
+            one.prototype if one.semantics is None else with_prior(one.prototype, count, one.semantics, heads.tensors)
+            for one, count in zip(supports, counts, strict=True)
+        ]
+        return {
+            "whitened centroid": nearest([support.prototype for support in supports]),
+            "no synthetic features": searched([np.empty((0, card.dim), np.float32)] * len(supports)),
+            "no fine-tuning": searched([fast.augment(heads, support, untuned) for support in supports]),
+            "ridge prior": nearest(priors),
+        }

@@ -1,0 +1,74 @@
+"""The cache folder, hashes, and writes that happen whole or not at all."""
+
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from twinshot.errors import InputError
+
+StrPath = str | os.PathLike[str]
+
+
+def cache_folder(name: str) -> Path:
+    """A folder for things that can be made again, under `TWINSHOT_CACHE` or the user's cache."""
+    root = os.environ.get("TWINSHOT_CACHE")
+    folder = Path(root or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "twinshot") / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def digest(*parts: bytes | str) -> str:
+    """SHA-256 of several parts. Their lengths count, so no two lists of parts collide."""
+    state = hashlib.sha256()
+    for part in parts:
+        data = part.encode() if isinstance(part, str) else part
+        state.update(len(data).to_bytes(8, "little"))
+        state.update(data)
+    return state.hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    state = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            state.update(block)
+    return state.hexdigest()
+
+
+def scratch_beside(path: Path) -> Path:
+    return path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.partial")
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    scratch = scratch_beside(path)
+    try:
+        with scratch.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def refuse_occupied(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} already exists and is never overwritten. Choose a new folder, or delete it first.")
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a scratch folder that becomes `path` if the block succeeds."""
+    refuse_occupied(path)
+    path = path.resolve()
+    scratch = scratch_beside(path)
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""The gallery file, and everything that changes it."""

@@ -1,0 +1,131 @@
+"""The SQLite file under a gallery: its format, its transactions, and its errors in our words."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from twinshot.errors import GalleryError, reason
+
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"TwSh", "big")
+WAIT_SECONDS = 120
+
+# The truth is a class's label and description, and the table of images. Every other BLOB is derived, in FP16.
+SCHEMA = (
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value NOT NULL)",
+    """CREATE TABLE classes (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, label TEXT NOT NULL UNIQUE, description TEXT NOT NULL,
+        revision INTEGER NOT NULL, photos INTEGER NOT NULL, centre BLOB NOT NULL)""",
+    "CREATE INDEX classes_by_revision ON classes (revision)",
+    """CREATE TABLE synthetic (
+        class INTEGER PRIMARY KEY REFERENCES classes ON DELETE CASCADE, alone BLOB NOT NULL, joint BLOB)""",
+    """CREATE TABLE photos (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, class INTEGER REFERENCES classes ON DELETE CASCADE,
+        name TEXT NOT NULL, digest TEXT NOT NULL, features BLOB NOT NULL)""",
+    "CREATE INDEX photos_by_class ON photos (class)",
+    "CREATE INDEX photos_by_digest ON photos (digest)",
+    "CREATE TABLE images (photo INTEGER PRIMARY KEY REFERENCES photos ON DELETE CASCADE, file BLOB NOT NULL)",
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+)
+
+
+class Database:
+    """One connection, used by one thread at a time. A rollback journal keeps the gallery a single file at rest."""
+
+    def __init__(self, path: Path, *, create: bool = False) -> None:
+        self.path = path
+        self._lock = threading.RLock()
+        self._closed = False
+        if path.is_dir():
+            raise GalleryError(f"{path} is a folder, but a gallery is one file.")
+        if not path.exists() and not create:
+            raise GalleryError(f"There is no gallery at {path}. 'twinshot enroll' with --bundle makes one.")
+        if not path.parent.is_dir():
+            raise GalleryError(f"Cannot make the gallery {path}: there is no folder {path.parent}.")
+        with self._translated():
+            self._connection = sqlite3.connect(
+                f"{path.resolve().as_uri()}?mode={'rwc' if create else 'rw'}",
+                uri=True,
+                timeout=WAIT_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+        try:
+            with self._translated():
+                # EXTRA also syncs the folder once the journal is deleted, which is the moment of commit.
+                for pragma in ("synchronous = EXTRA", "fullfsync = ON", "foreign_keys = ON", "cache_spill = OFF"):
+                    self.execute(f"PRAGMA {pragma}")
+            with self.reading():
+                self._check_format(may_be_blank=create)
+        except GalleryError:
+            self.close()
+            raise
+
+    def execute(self, statement: str, *values: Any) -> sqlite3.Cursor:
+        """Only inside `reading` or `writing`."""
+        return self._connection.execute(statement, values)
+
+    def value(self, statement: str, *values: Any) -> Any:
+        rows = self.execute(statement, *values).fetchall()
+        return rows[0][0] if rows else None
+
+    @property
+    def blank(self) -> bool:
+        return not self.value("SELECT count(*) FROM sqlite_master")
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        with self._transaction("BEGIN"):
+            yield
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Everything in the block is on the disk when it ends, or nothing is."""
+        with self._transaction("BEGIN IMMEDIATE"):
+            yield
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._connection.close()
+
+    def damaged(self, problem: str) -> GalleryError:
+        return GalleryError(f"The gallery {self.path} is damaged: {problem}. Restore it from a copy.")
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        with self._lock, self._translated():
+            if self._closed:
+                raise GalleryError(f"The gallery {self.path} is closed.")
+            self.execute(begin)
+            try:
+                yield
+                self.execute("COMMIT")
+            except BaseException:
+                self._connection.rollback()
+                raise
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:  # locked, full, read-only, or an I/O error
+            raise GalleryError(f"Cannot use the gallery {self.path}: {reason(error)}. Nothing was changed.") from error
+        except sqlite3.DatabaseError as error:
+            raise GalleryError(f"{self.path} is damaged, or is not a gallery: {reason(error)}.") from error
+
+    def _check_format(self, *, may_be_blank: bool) -> None:
+        if self.blank:
+            if not may_be_blank:
+                raise GalleryError(f"{self.path} is empty, not a gallery. 'twinshot enroll' with --bundle makes one.")
+        elif self.value("PRAGMA application_id") != APPLICATION_ID:
+            raise GalleryError(f"{self.path} is another program's database, not a gallery.")
+        elif (version := self.value("PRAGMA user_version")) > FORMAT_VERSION:
+            raise GalleryError(
+                f"The gallery {self.path} has format {version}, newer than the {FORMAT_VERSION} that this release "
+                "reads. Upgrade Twinshot."
+            )

@@ -1,0 +1,107 @@
+"""Adding classes, and photos to classes."""
+
+import math
+import numbers
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from twinshot.arrays import Floats, Progress, no_progress
+from twinshot.errors import InputError
+from twinshot.gallery.advice import advise
+from twinshot.gallery.mirror import Mirror
+from twinshot.gallery.store import NewPhoto, Store
+from twinshot.images import Channels, Image, read_photo
+from twinshot.labels import clean_text
+from twinshot.model import Model
+from twinshot.recipes import fast
+from twinshot.results import Enrolment
+from twinshot.semantics.spaces import Description
+from twinshot.support import Support
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What to add to one class. With no `description` it keeps the one it has, and a new class takes its label."""
+
+    label: str
+    photos: Sequence[NewPhoto]
+    description: Description | None = None
+    use_text: bool = True
+
+
+def clean_description(text: str | None, attributes: Mapping[str, float] | None) -> Description | None:
+    if attributes is None:
+        return None if text is None else clean_text(text)
+    if text is not None:
+        raise InputError("Give a class a text or attributes, not both.")
+    if not isinstance(attributes, Mapping):
+        raise InputError(f"Attributes are a mapping from names to numbers, not {type(attributes).__name__}.")
+    for name, value in attributes.items():
+        if not isinstance(name, str) or not isinstance(value, numbers.Real) or not math.isfinite(value):
+            raise InputError(f"The attribute {name!r} must have a name and a finite number, not {value!r}.")
+    return {name: float(value) for name, value in attributes.items()}
+
+
+def prepare(model: Model, image: Image, number: int, channels: Channels = "rgb") -> NewPhoto:
+    """Decode and embed a photo. This is the slow part of enrolment, and holds no lock on the gallery."""
+    photo = read_photo(image, channels)
+    name = f"photo {number}" if photo.path is None else os.fsencode(photo.path).decode(errors="replace")
+    return NewPhoto(name, photo.digest, model.shot(photo.pixels), photo.reduced(model.card.preprocessing.useful_side))
+
+
+def understand(model: Model, label: str, description: Description | None, n_photos: int) -> tuple[Floats | None, str]:
+    """A class's semantics, and a warning or the empty string. Without photos, they must be understood."""
+    if description is None:
+        if not n_photos:
+            raise InputError(f"The class {label!r} would have neither photos nor text.")
+        return None, ""
+    meaning = model.meaning(description)
+    if meaning.vector is not None:
+        return meaning.vector, f"{label!r}: {meaning.note}." if meaning.note else ""
+    if not n_photos:
+        raise InputError(f"The class {label!r} has no photos, and {meaning.note}. Give it a photo or another text.")
+    return None, f"{label!r} is learnt from its photos alone: {meaning.note}."
+
+
+def add_photos(store: Store, class_id: int | None, photos: Iterable[NewPhoto]) -> tuple[list[NewPhoto], list[str]]:
+    """Store the photos that the class lacks. Returns those, and a line on each of the others."""
+    names = {stored.digest: stored.name for stored in store.photos(class_id)}
+    added, repeated = [], []
+    for photo in photos:
+        if photo.digest in names:
+            repeated.append(f"{photo.name} is a duplicate of {names[photo.digest]}")
+        else:
+            names[photo.digest] = photo.name
+            store.add_photo(class_id, photo)
+            added.append(photo)
+    return added, repeated
+
+
+def learn(model: Model, mirror: Mirror, lessons: Sequence[Lesson], progress: Progress = no_progress) -> list[Enrolment]:
+    """Store and fine-tune each class. Call it inside `mirror.changing()`, so that all or none are kept."""
+    learnt = []
+    for done, lesson in enumerate(lessons, 1):
+        learnt.append(_learn(model, mirror.store, lesson))
+        progress("Fine-tuning classes", done, len(lessons))
+    mirror.refresh()
+    said: set[frozenset[str]] = set()
+    return [
+        Enrolment(lesson.label, total, len(added), (*notes, *advise(mirror, class_id, added, said)))
+        for lesson, (class_id, total, added, notes) in zip(lessons, learnt, strict=True)
+    ]
+
+
+def _learn(model: Model, store: Store, lesson: Lesson) -> tuple[int, int, list[NewPhoto], list[str]]:
+    description = lesson.description
+    if description is None and lesson.use_text:
+        existing = store.find(lesson.label)
+        description = existing.description if existing else lesson.label
+    class_id = store.describe(lesson.label, description)
+    added, repeated = add_photos(store, class_id, lesson.photos)
+    shots = [stored.shot for stored in store.photos(class_id)]
+    semantics, warning = understand(model, lesson.label, description, len(shots))
+    support = Support(shots, semantics)
+    store.set_synthetic(class_id, support, fast.augment(model.heads, support))
+    notes = [f"{line}, which {lesson.label!r} already has; it was not added again." for line in repeated]
+    return class_id, len(shots), added, [warning, *notes] if warning else notes

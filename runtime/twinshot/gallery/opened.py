@@ -1,0 +1,97 @@
+"""A gallery together with its model. The library's `Classifier` and the commands both drive this."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from twinshot.arrays import Pixels, Progress, no_progress
+from twinshot.bundle import Bundle
+from twinshot.colour import colours
+from twinshot.errors import InputError
+from twinshot.files import StrPath
+from twinshot.gallery.binding import bind, check_match, locate
+from twinshot.gallery.enrolment import Lesson, learn
+from twinshot.gallery.mirror import Mirror
+from twinshot.gallery.store import Store
+from twinshot.images import Channels, Image, read_photo
+from twinshot.model import Model
+from twinshot.results import Enrolment, Prediction
+
+BATCH = 8
+_DECODERS = 2
+
+
+@dataclass(frozen=True)
+class _Query:
+    path: str | None
+    view: Pixels
+
+
+class OpenGallery:
+    def __init__(
+        self,
+        path: StrPath,
+        bundle: StrPath | None,
+        backend: str,
+        precision: str | None,
+        threads: int | None,
+        *,
+        create: bool,
+    ) -> None:
+        """`create` makes the gallery if there is none, given a bundle, but only once the model has opened."""
+        model = None if bundle is None else Model(Bundle(bundle), backend, precision, threads)
+        self.store = Store(Path(path), create=create and model is not None)
+        try:
+            with self.store.reading():
+                self.created = self.store.blank
+                self.model = model or Model(locate(self.store), backend, precision, threads)
+            with self.store.writing() if self.created else self.store.reading():
+                if self.store.blank:
+                    bind(self.store, self.model.bundle)
+                check_match(self.store, self.model.bundle)
+        except BaseException:
+            self.store.close()
+            raise
+        self.mirror = Mirror(self.store, self.model.bundle)
+
+    def enrol(self, lessons: Sequence[Lesson], progress: Progress = no_progress) -> list[Enrolment]:
+        with self.mirror.changing():
+            return learn(self.model, self.mirror, lessons, progress)
+
+    def predict(self, images: Sequence[Image], top: int, channels: Channels) -> Iterator[Prediction | InputError]:
+        """An answer for each image in order, or the reason why it cannot be read."""
+        if not isinstance(top, int) or top < 1:
+            raise InputError(f"top must be a whole number of at least 1, not {top!r}.")
+        if len(images) == 1:
+            yield from self._answer([self._query(images[0], channels)], top)
+            return
+        with ThreadPoolExecutor(_DECODERS) as pool:  # the next batch is decoded while this one is in the backbone
+            jobs = (pool.submit(self._query, image, channels) for image in images)
+            waiting: deque[Future[_Query | InputError]] = deque(islice(jobs, BATCH))
+            while waiting:
+                batch = [waiting.popleft().result() for _ in range(len(waiting))]
+                waiting.extend(islice(jobs, BATCH))
+                yield from self._answer(batch, top)
+
+    def close(self) -> None:
+        self.store.close()
+        self.model.close()
+
+    def _query(self, image: Image, channels: Channels) -> _Query | InputError:
+        try:
+            photo = read_photo(image, channels)
+        except InputError as error:
+            return error
+        return _Query(photo.path, self.model.card.preprocessing.whole(photo.pixels))
+
+    def _answer(self, batch: list[_Query | InputError], top: int) -> Iterable[Prediction | InputError]:
+        queries = [query for query in batch if isinstance(query, _Query)]
+        predictions: list[Prediction] = []
+        if queries:
+            views = [query.view for query in queries]
+            rows = self.model.rows(self.model.embed(views), colours(views))
+            predictions = self.mirror.predict(rows, [query.path for query in queries], top)
+        return [predictions.pop(0) if isinstance(query, _Query) else query for query in batch]

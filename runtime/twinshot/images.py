@@ -1,0 +1,105 @@
+"""From a path, encoded bytes or an array to RGB pixels."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from twinshot.arrays import Pixels
+from twinshot.errors import InputError, reason
+from twinshot.extras import opencv
+from twinshot.files import StrPath, digest
+
+Image = StrPath | bytes | Pixels
+Channels = Literal["rgb", "bgr"]
+
+MAX_FILE_BYTES = 512 * 2**20
+KEPT_FILE_BYTES = 256 * 2**10
+
+
+@dataclass(frozen=True)
+class Photo:
+    """A decoded image. `path` is None for bytes and arrays, and `encoded` is None for arrays."""
+
+    pixels: Pixels
+    path: str | None
+    encoded: bytes | None
+
+    @cached_property
+    def digest(self) -> str:
+        """Depends on the pixels alone, so a copy under another name is recognised."""
+        return digest(str(self.pixels.shape), self.pixels.tobytes())
+
+    def reduced(self, side: int) -> bytes:
+        """A file for the gallery, of at least `side` pixels each way where the photo has them.
+
+        Small files are kept as they came and small arrays losslessly, because tiny pictures suffer from a second
+        compression.
+        """
+        if self.encoded is not None and len(self.encoded) <= KEPT_FILE_BYTES:
+            return self.encoded
+        height, width = self.pixels.shape[:2]
+        scale = side / min(height, width)
+        if scale >= 1:
+            return encode_image(self.pixels, ".png")
+        cv2 = opencv()
+        size = (round(width * scale), round(height * scale))
+        return encode_image(cv2.resize(self.pixels, size, interpolation=cv2.INTER_AREA), ".jpg")
+
+
+def encode_image(pixels: Pixels, suffix: str) -> bytes:
+    cv2 = opencv()
+    done, data = cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
+    if not done:
+        raise InputError(f"A picture of {pixels.shape[1]} x {pixels.shape[0]} pixels cannot be saved as {suffix}.")
+    return bytes(data.tobytes())
+
+
+def read_file(path: StrPath) -> bytes:
+    try:
+        if Path(path).stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB for a photo.")
+        return Path(path).read_bytes()
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {reason(error)}.") from error
+
+
+def read_photo(image: Image, channels: Channels = "rgb") -> Photo:
+    """Decode any kind of image. `channels` describes arrays only."""
+    if channels not in ("rgb", "bgr"):
+        raise InputError(f"channels must be 'rgb' or 'bgr', not {channels!r}.")
+    if isinstance(image, np.ndarray):
+        return Photo(_from_array(image, channels), None, None)
+    if isinstance(image, bytes | bytearray | memoryview):
+        path, encoded = None, bytes(image)
+    elif isinstance(image, str | os.PathLike):
+        path, encoded = os.fspath(image), read_file(image)
+    else:
+        raise InputError(f"An image is a path, encoded bytes or a uint8 array, not {type(image).__name__}.")
+    return Photo(decode(encoded, path or "The data"), path, encoded)
+
+
+def decode(encoded: bytes, name: str) -> Pixels:
+    cv2 = opencv()
+    if len(encoded) > MAX_FILE_BYTES:
+        raise InputError(f"{name} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB for a photo.")
+    try:
+        pixels = cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_COLOR)
+    except cv2.error:
+        pixels = None
+    if pixels is None:
+        raise InputError(f"{name} is not a readable image: it is damaged, or not JPEG, PNG, WebP, AVIF, TIFF or BMP.")
+    return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
+
+
+def _from_array(array: Pixels, channels: Channels) -> Pixels:
+    if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3 or array.size == 0:
+        raise InputError(f"An image array must be uint8 of shape (height, width, 3), not {array.dtype} {array.shape}.")
+    array = np.ascontiguousarray(array)
+    if channels == "rgb":
+        return array
+    cv2 = opencv()
+    return np.asarray(cv2.cvtColor(array, cv2.COLOR_BGR2RGB))

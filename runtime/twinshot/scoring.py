@@ -1,0 +1,64 @@
+"""From similarities to scores, confidences and thresholds, with constants fitted on validation classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from twinshot.arrays import Array
+
+DEFAULT_FALSE_ACCEPT = 0.05
+"""The share of clear strangers that the default threshold may let in."""
+
+
+def closeness(similarities: Array) -> Array:
+    """Minus the logarithm of the cosine distance: among look-alikes, a small lead in cosine is worth more."""
+    return np.asarray(-np.log1p(-np.minimum(similarities, 1) / 1.1))
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """A score is the log of the odds that the query shows that class rather than something else.
+
+    A class known by name alone, one with a photo and one with many reach very different cosines, so the line from
+    closeness to score depends on the number of photos; `scales` and `offsets` give it at each count in `photos`.
+
+    `clear` and `near` are the scores that a single class gives to the share `tails` of strangers: those from
+    another domain, and other classes of its own domain. `look_alike` is a cosine between two classes' centres that
+    classes which are easy to tell apart hardly ever reach.
+    """
+
+    photos: tuple[int, ...]
+    scales: tuple[float, ...]
+    offsets: tuple[float, ...]
+    tails: tuple[float, ...]
+    clear: tuple[float, ...]
+    near: tuple[float, ...]
+    look_alike: float
+
+    def scores(self, similarities: Array, n_photos: Array) -> Array:
+        """Both are (..., n_classes), or broadcast to that."""
+        scale, offset = (np.interp(n_photos, self.photos, knots) for knots in (self.scales, self.offsets))
+        return np.asarray(scale * closeness(similarities) + offset)
+
+    def default_threshold(self, n_classes: int) -> float:
+        return self._threshold(self.clear, DEFAULT_FALSE_ACCEPT, n_classes)
+
+    def near_threshold(self, false_accept: float, n_classes: int) -> float:
+        return self._threshold(self.near, false_accept, n_classes)
+
+    def _threshold(self, scores: tuple[float, ...], false_accept: float, n_classes: int) -> float:
+        """Each class is one more chance for a stranger to get in, so each may let in fewer."""
+        tail = 1 - (1 - false_accept) ** (1 / max(n_classes, 1))
+        return float(np.interp(np.log(tail), np.log(self.tails), scores))
+
+
+def confidences(scores: Array) -> Array:
+    """Probabilities from (n_queries, n_classes) scores. What is left of 1 is the chance of a stranger."""
+    stranger = np.log(scores.shape[1])
+    total = np.logaddexp(np.logaddexp.reduce(scores, axis=1, keepdims=True), stranger)
+    return np.asarray(np.exp(scores - total))
+
+
+def threshold_for(strangers: Array, false_accept: float) -> float:
+    """The score that a new stranger like these exceeds with probability `false_accept`, as far as their number allows."""
+    return float(np.quantile(strangers, min(1.0, (1 - false_accept) * (1 + 1 / len(strangers)))))

@@ -1,0 +1,1 @@
+"""What a class is said to be, as a vector."""

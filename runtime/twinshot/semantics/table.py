@@ -1,0 +1,107 @@
+"""Tables of class descriptions or attributes, as spreadsheets save them."""
+
+import csv
+import io
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from twinshot.errors import InputError, reason
+from twinshot.labels import as_words
+from twinshot.semantics.spaces import Description
+
+MAX_TABLE_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class Table:
+    """A header, then a row a class with its label first. Labels match in any case and with `_` or `-` for spaces."""
+
+    path: Path
+    columns: tuple[str, ...]
+    rows: dict[str, list[str]]
+
+    def __contains__(self, label: str) -> bool:
+        return as_words(label) in self.rows
+
+    def description(self, label: str) -> str | None:
+        """The class's text, or None where its cell is empty."""
+        named = [index for index, name in enumerate(self.columns) if name.casefold() in ("description", "text")]
+        if len(self.columns) > 1 and len(named) != 1:
+            raise InputError(
+                f"{self.path} has {len(self.columns)} columns after the label, but this model reads text. "
+                "Keep one, or head one 'description'."
+            )
+        return self._row(label)[named[0] if named else 0] or None
+
+    def attributes(self, label: str) -> dict[str, float]:
+        cells = zip(self.columns, self._row(label), strict=True)
+        return {column: self._number(cell, label, column) for column, cell in cells}
+
+    def _row(self, label: str) -> list[str]:
+        if label not in self:
+            raise InputError(f"{self.path} has no row for the class {label!r} below its header.")
+        return self.rows[as_words(label)]
+
+    def _number(self, cell: str, label: str, column: str) -> float:
+        where = f"{self.path}, class {label!r}, column {column!r}"
+        if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) and not self._has_decimal_commas():
+            raise InputError(f"{where}: the comma in {cell!r} may mark thousands or decimals. Write a plain number.")
+        try:
+            number = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            raise InputError(f"{where}: {cell!r} is not a plain number.")
+        return number
+
+    def _has_decimal_commas(self) -> bool:
+        certain = re.compile(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
+        return any(certain.fullmatch(cell) for row in self.rows.values() for cell in row)
+
+
+def read_table(path: Path) -> Table:
+    try:
+        if path.stat().st_size > MAX_TABLE_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB for a table.")
+        text = path.read_text(encoding="utf-8-sig")
+        readings = [_records(text, delimiter) for delimiter in "\t;,"]
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+    except (OSError, csv.Error) as error:
+        raise InputError(f"Cannot read {path}: {reason(error)}.") from error
+
+    # The true delimiter gives the most rows that are as wide as their header; decimal commas and prose do not.
+    records = max(readings, key=lambda rows: sum(len(row) == len(rows[0]) for row in rows))
+    if len(records) < 2:
+        raise InputError(f"{path} needs a header, then a row for each class: its label, then its text or attributes.")
+    header = records[0]
+    columns = tuple(header[1 : max(index for index, name in enumerate(header) if name) + 1])
+    if len(set(columns)) < len(columns):
+        raise InputError(f"{path} has two columns with the same heading. Is its header row missing?")
+    rows: dict[str, list[str]] = {}
+    for label, *cells in records[1:]:
+        if any(cells[len(columns) :]):
+            raise InputError(f"{path}: the row of {label!r} has more cells than the header. Put its text in quotes.")
+        cells = (cells + [""] * len(columns))[: len(columns)]
+        if label and rows.setdefault(as_words(label), cells) != cells:
+            raise InputError(f"{path} has two different rows for the class {label!r}.")
+    return Table(path, columns, rows)
+
+
+def _records(text: str, delimiter: str) -> list[list[str]]:
+    """The rows from the header on, without empty rows, empty leading columns, or titles above."""
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    rows = [cells for row in reader if any(cells := [cell.strip() for cell in row])]
+    filled = [sum(map(bool, row)) for row in rows]
+    # The header may lack a name for the label column, so it may have one cell fewer than the fullest rows.
+    usual = sorted(filled)[len(filled) // 2] if rows else 0
+    rows = rows[next((index for index, count in enumerate(filled) if count >= max(2, usual - 1)), len(rows)) :]
+    margin = min((next(index for index, cell in enumerate(row) if cell) for row in rows), default=0)
+    return [row[margin:] for row in rows]
+
+
+def describe(table: Table, label: str, kind: str) -> Description | None:
+    """What the table says of a class, in the form that a model of this kind of semantics reads."""
+    return table.attributes(label) if kind == "attributes" else table.description(label)
