@@ -1,0 +1,127 @@
+"""Pretrained backbones behind one interface: uint8 pixels in, features out."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from twinshot.arrays import Floats, Pixels
+from twinshot.errors import InputError, TwinshotError, reason
+from twinshot.feature_cache import EXACT, FeatureCache
+from twinshot.files import digest
+from twinshot.preprocessing import Preprocessing
+from twinshot_training.backbones.dinov2 import Dinov2
+from twinshot_training.hub import fetch
+
+PRESETS = {"dinov2-small": "facebook/dinov2-small", "resnet18": "timm/resnet18.a1_in1k"}
+DEFAULT_PRESET = "dinov2-small"
+_LICENCES = dict.fromkeys(PRESETS.values(), "Apache-2.0")
+_IMAGENET = Preprocessing(224, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+
+class PixelNetwork(nn.Module):
+    """Map (n, size, size, 3) uint8 RGB to (n, dim). Normalising here keeps copies to a GPU four times smaller."""
+
+    def __init__(self, network: nn.Module, preprocessing: Preprocessing) -> None:
+        super().__init__()
+        self.network = network
+        # Repeated along a row of pixels, because broadcasting three values at a time is slow.
+        self.mean = nn.Parameter(255 * torch.tensor(preprocessing.mean).repeat(preprocessing.size, 1))
+        self.scale = nn.Parameter(1 / (255 * torch.tensor(preprocessing.std).repeat(preprocessing.size, 1)))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.network(((pixels.float() - self.mean) * self.scale).permute(0, 3, 1, 2))
+
+
+class _Pooled(nn.Module):
+    """A transformers model's class token, or its pooled map where it is convolutional."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: Tensor) -> Tensor:
+        output = self.model(pixel_values=images)
+        tokens = output.last_hidden_state
+        return tokens[:, 0] if tokens.ndim == 3 else output.pooler_output.flatten(1)
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """`source` finds the weights again, and `identity` proves that they are the same."""
+
+    source: str
+    identity: str
+    preprocessing: Preprocessing
+    network: PixelNetwork
+
+    @property
+    def licence(self) -> str:
+        return f"{self.source}: {_LICENCES.get(self.source, 'see its model card')}"
+
+    @torch.no_grad()
+    def embed(self, views: Sequence[Pixels]) -> Floats:
+        pixels = torch.from_numpy(np.stack(views)).to(self.network.mean.device)
+        return torch.cat([self.network(part) for part in pixels.split(8)]).cpu().numpy()
+
+    def cache(self) -> FeatureCache:
+        device = self.network.mean.device.type
+        return FeatureCache(
+            self.identity, EXACT if device == "cpu" else f"torch {device}", self.preprocessing, self.embed
+        )
+
+
+def load_backbone(name: str) -> Backbone:
+    """A preset, a timm or transformers model by its name on the hub or its folder, or a bare timm name."""
+    source = PRESETS.get(name) or (str(Path(name).resolve()) if Path(name).is_dir() else name)
+    source = source if "/" in source or Path(source).is_dir() else f"timm/{source}"
+    try:
+        config = json.loads(fetch(source, "config.json").read_bytes())
+        if "pretrained_cfg" in config:
+            network, weights, preprocessing = _timm(source)
+        elif config.get("model_type") == "dinov2" and not config.get("use_swiglu_ffn"):
+            published = load_file(fetch(source, "model.safetensors"))
+            network, weights, preprocessing = Dinov2(published, _IMAGENET.size), published.values(), _IMAGENET
+        else:
+            network, weights, preprocessing = _transformers(source, config)
+    except TwinshotError:
+        raise
+    except Exception as error:  # a model can be wrong in more ways than its libraries have error classes for
+        raise InputError(f"Cannot load {source} as an image backbone: {reason(error)}.") from error
+    # Without the tensors' names, which change between releases of their libraries.
+    hashes = sorted(hashlib.sha256(weight.contiguous().numpy().tobytes()).hexdigest() for weight in weights)
+    identity = digest(*hashes, str((preprocessing.size, preprocessing.mean, preprocessing.std)))
+    return Backbone(source, identity, preprocessing, PixelNetwork(network, preprocessing).eval().requires_grad_(False))
+
+
+def _timm(source: str) -> tuple[nn.Module, Iterable[Tensor], Preprocessing]:
+    import timm
+
+    network = timm.create_model(f"{'local-dir' if Path(source).is_dir() else 'hf-hub'}:{source}", pretrained=True)
+    network.reset_classifier(0)
+    config = network.pretrained_cfg
+    preprocessing = Preprocessing(config["input_size"][-1], tuple(config["mean"]), tuple(config["std"]))
+    return network, network.state_dict().values(), preprocessing
+
+
+def _transformers(source: str, config: dict[str, object]) -> tuple[nn.Module, Iterable[Tensor], Preprocessing]:
+    from transformers import AutoModel
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    processor = json.loads(fetch(source, "preprocessor_config.json").read_bytes())
+    model = AutoModel.from_pretrained(source, dtype=torch.float32)
+    size = config.get("image_size")
+    preprocessing = Preprocessing(
+        size if isinstance(size, int) else _IMAGENET.size, tuple(processor["image_mean"]), tuple(processor["image_std"])
+    )
+    # A pooler that the checkpoint lacks is drawn at random, and is never used.
+    weights = [weight for name, weight in model.state_dict().items() if not name.startswith("pooler.")]
+    return _Pooled(model), weights, preprocessing

@@ -1,0 +1,1 @@
+"""Dizygotic Conditional VAE (Zhang et al. 2021)."""

@@ -1,0 +1,117 @@
+"""Training DCVAE on the base classes. A run that is killed resumes, and ends with the same weights."""
+
+import logging
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from twinshot.arrays import Progress
+from twinshot.errors import InputError
+from twinshot.files import write_atomically
+from twinshot.recipes.heads import EVIDENCE_DIM
+from twinshot_training.dcvae.data import BaseClass
+from twinshot_training.dcvae.model import Dcvae
+from twinshot_training.dcvae.modules import LATENT_DIM
+from twinshot_training.dcvae.settings import Settings
+
+log = logging.getLogger("twinshot")
+CHECKS = 10
+
+
+class Batches:
+    """Draws classes evenly, however many photos they have. A step's batch depends on its number and the seed alone."""
+
+    def __init__(self, classes: Sequence[BaseClass], settings: Settings) -> None:
+        features = [base.features for base in classes]
+        self._features = torch.from_numpy(np.concatenate(features))
+        self._counts = torch.tensor([len(rows) for rows in features])
+        self._starts = self._counts.cumsum(0) - self._counts
+        self._prototypes = torch.from_numpy(np.stack([rows.mean(axis=0) for rows in features]))
+        self._semantics = torch.from_numpy(np.stack([base.semantics for base in classes]))
+        self._settings = settings
+
+    def __getitem__(self, step: int) -> dict[str, Tensor]:
+        size, width = self._settings.batch, self._semantics.shape[1]
+        seed = int(np.random.SeedSequence([self._settings.seed, step]).generate_state(1)[0])
+        generator = torch.Generator().manual_seed(seed)
+        classes = torch.randint(len(self._counts), (size,), generator=generator)
+        rows = self._starts[classes] + torch.randint(2**31, (size,), generator=generator) % self._counts[classes]
+        blur = torch.randn(size, width, generator=generator) * self._settings.semantic_noise / width**0.5
+        return {
+            "features": self._features[rows],
+            "prototypes": self._prototypes[classes],
+            "semantics": self._semantics[classes] + blur,
+            "true_semantics": self._semantics[classes],
+            "evidence": torch.zeros(size, EVIDENCE_DIM),
+            "noise": torch.randn(size, LATENT_DIM, generator=generator),
+            "weights": torch.ones(size),
+        }
+
+
+def descend(optimiser: torch.optim.Optimizer, loss: Tensor, rate: float, progress: float) -> None:
+    """One step, `progress` of the way through a warm-up and then a cosine decay from `rate`."""
+    for group in optimiser.param_groups:
+        group["lr"] = rate * min(0.04 + progress / 0.1, 0.5 + 0.5 * math.cos(math.pi * progress))
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()
+
+
+def fit(
+    classes: Sequence[BaseClass],
+    settings: Settings,
+    saved: Path,
+    run: str,
+    validate: Callable[[Dcvae], str],
+    progress: Progress,
+) -> Dcvae:
+    """`saved` holds the unfinished run, and is used only if it was made with the same data and settings, `run`."""
+    torch.manual_seed(settings.seed)
+    model = Dcvae(classes[0].plain.shape[1], len(classes[0].semantics), settings.kl_weight)
+    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=settings.weight_decay, fused=True)
+    batches = Batches(classes, settings)
+    every = max(1, settings.steps // CHECKS)
+    for step in range(_resume(saved, run, model, optimiser), settings.steps):
+        loss = model(batches[step])
+        if not loss.isfinite():
+            raise InputError(f"The loss is not a number at step {step + 1}. Try a lower --rate.")
+        descend(optimiser, loss, settings.rate, step / settings.steps)
+        if (step + 1) % every == 0 or step + 1 == settings.steps:
+            _save(saved, run, step + 1, model, optimiser)
+            log.info("Step %d of %d: loss %.1f, %s.", step + 1, settings.steps, loss.item(), validate(model))
+        progress("Training DCVAE", step + 1, settings.steps)
+    return model.eval().requires_grad_(False)
+
+
+def _save(path: Path, run: str, step: int, model: Dcvae, optimiser: torch.optim.Optimizer) -> None:
+    moments = optimiser.state_dict()["state"].items()
+    tensors = model.state_dict() | {f"{at}/{name}": value for at, state in moments for name, value in state.items()}
+    write_atomically(path, save(tensors, {"run": run, "step": str(step)}))
+
+
+def _resume(path: Path, run: str, model: Dcvae, optimiser: torch.optim.Optimizer) -> int:
+    if not path.exists():
+        return 0
+    try:
+        with safe_open(path, "pt") as file:
+            record = file.metadata() or {}
+    except SafetensorError:
+        record = {}
+    if record.get("run") != run:
+        log.warning("%s is from other data or settings, so training starts afresh.", path)
+        return 0
+    tensors = load_file(path)
+    model.load_state_dict({name: tensors.pop(name) for name in model.state_dict()})
+    state: dict[int, dict[str, Tensor]] = {}
+    for key, value in tensors.items():
+        at, name = key.split("/")
+        state.setdefault(int(at), {})[name] = value
+    optimiser.load_state_dict({"state": state, "param_groups": optimiser.state_dict()["param_groups"]})
+    log.info("Resuming after step %s.", record["step"])
+    return int(record["step"])

@@ -1,0 +1,27 @@
+"""Everything that shapes a training run. The defaults were chosen on validation classes."""
+
+from dataclasses import dataclass, field
+
+from twinshot.manifest import Recipe
+
+FAST = Recipe(steps_one_shot=3, steps=3, rate=0.01, rows=8, n_synthetic=16, k=3)
+PAPER = Recipe(steps_one_shot=50, steps=100, rate=1e-4, rows=32, n_synthetic=100, k=5)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`semantic_noise` is the length of the noise added to a unit semantic vector, afresh at every step. Without
+    it the semantic decoder learns the training names by heart. `shrinkage` softens the whitening.
+    """
+
+    steps: int = 2000
+    batch: int = 96
+    rate: float = 2e-3
+    weight_decay: float = 0.05
+    kl_weight: float = 10.0
+    semantic_noise: float = 2.0
+    shrinkage: float = 1.5
+    episodic_mixer: bool = True
+    max_photos: int | None = None
+    seed: int = 0
+    recipes: dict[str, Recipe] = field(default_factory=lambda: {"fast": FAST, "paper": PAPER})
