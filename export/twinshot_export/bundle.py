@@ -1,0 +1,117 @@
+"""`twinshot export`: a checkpoint becomes a bundle, which exists only once every graph has agreed with torch."""
+
+import shutil
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.numpy import save
+from skimage import data as photographs
+from torch import Tensor, nn
+
+from twinshot.arrays import Progress, Tensors, no_progress
+from twinshot.backends.ort import CpuBackend
+from twinshot.bundle import (
+    BACKBONE,
+    HEADS,
+    PROBES,
+    SPACE,
+    TEXT_ENCODER,
+    TOKENIZER,
+    WORDS,
+    Bundle,
+    stamps,
+    write_manifest,
+)
+from twinshot.errors import BundleError
+from twinshot.files import new_folder
+from twinshot.manifest import Card, Manifest, Variant
+from twinshot.probes import Probes, record, record_text
+from twinshot.semantics.spaces import TextEncoder
+from twinshot_calibration.calibrate import Request, add_precision
+from twinshot_calibration.gate import Verdict
+from twinshot_export.tracing import write_onnx
+from twinshot_training.backbones import Backbone
+from twinshot_training.checkpoint import Checkpoint, read_checkpoint
+from twinshot_training.dcvae.graphs import TorchGraph, head_graphs
+from twinshot_training.semantics import TEXT_MODEL, WORDS_PREFIX, text_encoder_files, text_identity
+
+TOLERANCE = 2e-3
+TEXT_TOLERANCE = 0.15
+"""The text encoder is quantised, and integer kernels differ between CPUs."""
+BACKBONE_BATCH = 8
+
+
+@dataclass(frozen=True)
+class Exported:
+    """Each graph's relative error against torch, and the gate's verdicts on a lower precision."""
+
+    errors: dict[str, float]
+    verdicts: list[Verdict]
+
+
+def export_bundle(
+    path: Path,
+    source: str,
+    *,
+    backbone: str | None = None,
+    text_model: str = TEXT_MODEL,
+    request: Request | None = None,
+    progress: Progress = no_progress,
+) -> Exported:
+    """`backbone` and `text_model` may name folders that hold the same weights as the hub, for machines without it."""
+    with new_folder(path) as folder:
+        checkpoint = read_checkpoint(source)
+        network, model = checkpoint.backbone(backbone), checkpoint.model()
+        variants, probes = _write_semantics(checkpoint, text_model, folder)
+        heads = {name: t for name, t in checkpoint.tensors.items() if not name.startswith(("space.", WORDS_PREFIX))}
+        (folder / HEADS).write_bytes(save(heads))
+        space = {name: t.astype(np.float32) for name, t in checkpoint.tensors.items() if name.startswith("space.")}
+        (folder / SPACE).write_bytes(save(space))
+
+        graphs = {BACKBONE: _backbone_graph(network)} | head_graphs(model, checkpoint.card.recipes)
+        for done, (name, graph) in enumerate(graphs.items()):
+            progress("Exporting graphs", done, len(graphs))
+            owner: nn.Module = network.network if name == BACKBONE else model
+            write_onnx(graph, owner, folder / f"{name}.onnx")
+            variants[name] = (Variant(f"{name}.onnx", "fp32", "any", graph.max_batch, TOLERANCE),)
+            inputs = {key: value.numpy() for key, value in graph.example.items()}
+            probes |= record(name, inputs, graph.run(inputs), heads, batched=bool(graph.batched))
+        progress("Exporting graphs", len(graphs), len(graphs))
+        (folder / PROBES).write_bytes(save(probes))
+
+        card = {field.name: getattr(checkpoint.card, field.name) for field in fields(Card)}
+        write_manifest(folder, Manifest(**card, precision="fp32", graphs=variants, files=stamps(folder)))
+        errors = Probes(Bundle(folder)).check_all(CpuBackend())
+        return Exported(errors, add_precision(folder, request, progress) if request else [])
+
+
+def _backbone_graph(backbone: Backbone) -> TorchGraph:
+    """Its probes are real photographs, since a quantised backbone is calibrated for those and not for noise."""
+    photos = (photographs.astronaut(), photographs.coffee(), photographs.chelsea())
+    pixels = torch.from_numpy(np.stack([backbone.preprocessing.whole(photo) for photo in photos]))
+
+    def function(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {"features": backbone.network(inputs["pixels"])}
+
+    return TorchGraph(function, {"pixels": pixels}, ("pixels",), BACKBONE_BATCH)
+
+
+def _write_semantics(
+    checkpoint: Checkpoint, text_model: str, folder: Path
+) -> tuple[dict[str, tuple[Variant, ...]], Tensors]:
+    """Returns the text encoder's entry in the manifest and its probe, where there is one."""
+    card = checkpoint.card
+    if card.semantics.kind == "words":
+        words = {name.removeprefix(WORDS_PREFIX): t for name, t in checkpoint.tensors.items() if WORDS_PREFIX in name}
+        (folder / WORDS).write_bytes(save(words))
+    if card.semantics.kind != "text":
+        return {}, {}
+    files = text_encoder_files(text_model)
+    if text_identity(files) != card.identities.semantics:
+        raise BundleError(f"The text encoder of {text_model} is not the one that {card.name} was trained with.")
+    variant = Variant(f"{TEXT_ENCODER}.onnx", "int8", "cpu", 1, TEXT_TOLERANCE)
+    for file, name in zip(files, (variant.file, TOKENIZER), strict=True):
+        shutil.copyfile(file, folder / name)
+    return {TEXT_ENCODER: (variant,)}, record_text(TextEncoder(*files))

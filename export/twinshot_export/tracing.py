@@ -1,0 +1,84 @@
+"""A function of named tensors, written as a standard ONNX file."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import onnx
+import torch
+from torch import Tensor, nn
+from torch._decomp import core_aten_decompositions
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from twinshot.errors import BundleError, reason
+from twinshot_training.dcvae.graphs import TorchGraph
+
+OPSET = 18
+IR_VERSION = 10
+
+
+class _Positional(nn.Module):
+    def __init__(self, function: Callable[..., tuple[Tensor, ...]], owner: nn.Module) -> None:
+        super().__init__()
+        self.function, self.owner = function, owner
+
+    def forward(self, *values: Tensor) -> tuple[Tensor, ...]:
+        return self.function(*values)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter talks about its own internals, which tell a user nothing."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def write_onnx(graph: TorchGraph, owner: nn.Module, path: Path) -> None:
+    """`owner` holds the weights that the function uses and does not take as inputs."""
+    names, example = list(graph.example), tuple(graph.example.values())
+
+    def positional(*values: Tensor) -> tuple[Tensor, ...]:
+        return tuple(graph.function(dict(zip(names, values, strict=True))).values())
+
+    batch = torch.export.Dim("batch")
+    try:
+        with _quiet():
+            if graph.batched:
+                module: nn.Module = _Positional(positional, owner)
+                shapes = (tuple({0: batch} if name in graph.batched else None for name in names),)
+            else:  # a step: its backward pass must first become plain operators
+                module, shapes = make_fx(positional, decomposition_table=core_aten_decompositions())(*example), None
+            program = torch.onnx.export(
+                module.eval(),
+                example,
+                input_names=names,
+                output_names=list(graph.function(graph.example)),
+                dynamic_shapes=shapes,
+                opset_version=OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except (torch.onnx.OnnxExporterError, RuntimeError) as error:
+        raise BundleError(f"torch cannot export {path.stem} to ONNX: {reason(error.__cause__ or error)}.") from error
+    assert program is not None
+    onnx.save(_tidied(program.model_proto), path)
+
+
+def _tidied(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Pin the stamps that older devices check, and drop the stack traces, which name this machine's files."""
+    opsets = {entry.domain: entry.version for entry in model.opset_import}
+    if opsets != {"": OPSET}:
+        raise BundleError(f"The exporter wrote the operator sets {opsets}, but a bundle needs standard opset {OPSET}.")
+    model.ir_version = IR_VERSION
+    graph = model.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    return model
