@@ -41,13 +41,19 @@ class ClassSemantics:
     tensors: Tensors = field(default_factory=dict)
 
     def of(self, label: str) -> Floats | None:
-        """None, with a warning, for a class that the space does not understand."""
+        """The (2, dim) vectors of a class's name and of its description; where it has only one, that one twice.
+
+        None, with a warning, for a class that the space does not understand.
+        """
         described = self.table is not None and (label in self.table or self.spec.kind == "attributes")
         description = describe(self.table, label, self.spec.kind) if self.table and described else None
         meaning = self.space.encode(description or label)
         if meaning.note:
             log.warning("%r%s: %s.", label, " is left out" if meaning.vector is None else "", meaning.note)
-        return meaning.vector
+        if meaning.vector is None:
+            return None
+        name = self.space.encode(label).vector if description else None
+        return np.stack([meaning.vector if name is None else name, meaning.vector])
 
 
 def open_semantics(
@@ -60,7 +66,7 @@ def open_semantics(
         return _attributes(read_table(attributes), labels)
     table = None if descriptions is None else read_table(descriptions)
     if table and (missing := [label for label in labels if label not in table]):
-        log.warning("%s lacks %d classes, such as %r; their names are used.", table.path, len(missing), missing[0])
+        log.info("%s lacks %d classes, such as %r; their names are used.", table.path, len(missing), missing[0])
     if words is None:
         files = text_encoder_files(text_model)
         encoder = TextEncoder(*files)

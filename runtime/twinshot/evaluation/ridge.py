@@ -6,7 +6,7 @@ from twinshot.arrays import Array, Floats, Tensors
 
 SHARPNESS = 2.5
 PENALTY = 1.0
-WEIGHT = 2.5
+WEIGHT = 3.0
 """Of the prior, against one photo. All three were chosen on validation classes, for the default backbone."""
 
 

@@ -32,17 +32,22 @@ class ClassFiles:
 @dataclass(frozen=True)
 class RawClass:
     domain: int
-    meaning: Floats
+    meanings: Floats
     photos: list[Embedded]
 
 
 @dataclass(frozen=True)
 class BaseClass:
     domain: int
-    semantics: Floats
+    conditions: Floats
+    """(2, semantic_dim): from the class's name, and from its description."""
     shots: list[Shot]
     plain: Floats
     """The backbone's untouched (n_photos, dim) outputs for the whole views."""
+
+    @property
+    def semantics(self) -> Floats:
+        return self.conditions[1]
 
     @property
     def features(self) -> Floats:
@@ -119,7 +124,7 @@ def fit_space(classes: Sequence[RawClass], shrinkage: float) -> Tensors:
     return {
         "space.mean": np.mean([rows.mean(axis=0) for rows in wholes], axis=0),
         "space.whitening": whitening(residuals.T @ residuals / len(residuals), shrinkage).astype(np.float16),
-        "space.semantic_mean": np.mean([raw.meaning for raw in classes], axis=0),
+        "space.semantic_mean": np.mean([raw.meanings[0] for raw in classes], axis=0),
     }
 
 
@@ -128,7 +133,7 @@ def into_space(classes: Sequence[RawClass], space: Tensors) -> list[BaseClass]:
     return [
         BaseClass(
             raw.domain,
-            condition(raw.meaning, space),
+            condition(raw.meanings, space),
             [Shot(as_stored(np.hstack([project(photo.features, space), photo.colours]))) for photo in raw.photos],
             np.stack([photo.features[0] for photo in raw.photos]),
         )

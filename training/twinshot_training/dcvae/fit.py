@@ -10,6 +10,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
+from torch.nn import functional
 
 from twinshot.arrays import Progress
 from twinshot.errors import InputError
@@ -25,7 +26,11 @@ CHECKS = 10
 
 
 class Batches:
-    """Draws classes evenly, however many photos they have. A step's batch depends on its number and the seed alone."""
+    """A step's batch depends on its number and the seed alone.
+
+    A class with many photos is drawn only a little more often than one with few, since it is the number of classes
+    that teaches what names mean. Its condition is a blend of its name and its description, leaning to the latter.
+    """
 
     def __init__(self, classes: Sequence[BaseClass], settings: Settings) -> None:
         features = [base.features for base in classes]
@@ -33,21 +38,23 @@ class Batches:
         self._counts = torch.tensor([len(rows) for rows in features])
         self._starts = self._counts.cumsum(0) - self._counts
         self._prototypes = torch.from_numpy(np.stack([rows.mean(axis=0) for rows in features]))
-        self._semantics = torch.from_numpy(np.stack([base.semantics for base in classes]))
+        self._semantics = torch.from_numpy(np.stack([base.conditions for base in classes]))
         self._settings = settings
 
     def __getitem__(self, step: int) -> dict[str, Tensor]:
-        size, width = self._settings.batch, self._semantics.shape[1]
+        size, width = self._settings.batch, self._semantics.shape[2]
         seed = int(np.random.SeedSequence([self._settings.seed, step]).generate_state(1)[0])
         generator = torch.Generator().manual_seed(seed)
-        classes = torch.randint(len(self._counts), (size,), generator=generator)
+        classes = torch.multinomial(self._counts**0.3, size, replacement=True, generator=generator)
         rows = self._starts[classes] + torch.randint(2**31, (size,), generator=generator) % self._counts[classes]
+        blend = torch.rand(size, 1, generator=generator).sqrt()
+        semantics = functional.normalize(torch.lerp(self._semantics[classes, 0], self._semantics[classes, 1], blend))
         blur = torch.randn(size, width, generator=generator) * self._settings.semantic_noise / width**0.5
         return {
             "features": self._features[rows],
             "prototypes": self._prototypes[classes],
-            "semantics": self._semantics[classes] + blur,
-            "true_semantics": self._semantics[classes],
+            "semantics": semantics + blur,
+            "true_semantics": semantics,
             "evidence": torch.zeros(size, EVIDENCE_DIM),
             "noise": torch.randn(size, LATENT_DIM, generator=generator),
             "weights": torch.ones(size),

@@ -58,7 +58,7 @@ def _held_out_twins(classes: Sequence[BaseClass], able: list[int], settings: Set
             loss = squared_error(decoder(batch["semantics"], batch["noise"]), batch["features"]).mean()
             descend(optimiser, loss, settings.rate, step / steps)
             progress("Training stand-in decoders", fold * steps + step + 1, FOLDS * steps)
-        expected[held] = _at_centre(decoder, np.stack([classes[index].semantics for index in held]))
+        expected[held] = _at_centre(decoder, np.stack([classes[index].conditions[0] for index in held]))
     return expected
 
 
@@ -95,7 +95,7 @@ class _Episodes:
                 episode.append((self._nonsense[0][at], self._nonsense[1][at], prototype, queries, count))
             else:
                 named = index if names == "true" else generator.choice(members)
-                episode.append((self._classes[named].semantics, self._expected[named], prototype, queries, count))
+                episode.append((self._classes[named].conditions[0], self._expected[named], prototype, queries, count))
         return episode
 
 

@@ -17,7 +17,7 @@ def squared_error(first: Tensor, second: Tensor) -> Tensor:
 
 
 def _cosine(first: Tensor, second: Tensor) -> Tensor:
-    return (first * second).sum(dim=1) / ((first * first).sum(dim=1) * (second * second).sum(dim=1) + 1e-12).sqrt()
+    return (first * second).sum(dim=1) / ((first * first).sum(dim=1) * (second * second).sum(dim=1) + 1e-7).sqrt()
 
 
 class Dcvae(nn.Module):

@@ -11,6 +11,8 @@ from twinshot_training.dcvae.model import Dcvae
 
 BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
+_MAGNIFY = 2.0**14
+"""The ONNX exporter takes adding 1e-8 for adding zero and drops it, which leaves 0/0 at a dead unit."""
 
 
 def trained_names(model: Dcvae, recipe: str, kind: str) -> list[str]:
@@ -34,7 +36,8 @@ def adam_step(model: Dcvae, names: list[str], inputs: dict[str, Tensor]) -> dict
         second = BETAS[1] * second + (1 - BETAS[1]) * (gradient * gradient)
         count = count + 1
         corrections = [1 - (count * math.log(beta)).exp() for beta in BETAS]
-        change = inputs["rate"] / corrections[0] * first / ((second / corrections[1]).sqrt() + ADAM_EPSILON)
+        size = (second / corrections[1]).sqrt() * _MAGNIFY + ADAM_EPSILON * _MAGNIFY
+        change = inputs["rate"] * _MAGNIFY / corrections[0] * first / size
         outputs[NEXT + name] = inputs[name] - change
         outputs |= {NEXT + part + name: value for part, value in zip(ADAM, (first, second, count), strict=True)}
     return outputs

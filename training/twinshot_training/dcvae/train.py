@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from twinshot.arrays import Floats, Progress, Tensors, no_progress
+from twinshot.arrays import Floats, Progress, Tensors, no_progress, unit
 from twinshot.errors import InputError
 from twinshot.evaluation.ridge import fit_ridge
 from twinshot.files import digest
@@ -56,7 +56,7 @@ def train_dcvae(output: Path, sources: Sources, settings: Settings, progress: Pr
     classes, unseen = data.into_space(raw, space), data.into_space(raw_validation, space)
 
     saved = output.with_name(f"{output.name}.unfinished")
-    run = digest(repr(settings), *(part.tobytes() for base in classes for part in (base.features, base.semantics)))
+    run = digest(repr(settings), *(part.tobytes() for base in classes for part in (base.features, base.conditions)))
     model = fit(classes, settings, saved, run, lambda model: name_only_accuracy(model, unseen), progress)
     sees_photos = settings.episodic_mixer and train_mixer(
         model, classes, _nonsense(semantics, space, settings.seed), settings, progress
@@ -65,7 +65,7 @@ def train_dcvae(output: Path, sources: Sources, settings: Settings, progress: Pr
 
     means = np.stack([base.features.mean(axis=0) for base in classes])
     counts = np.array([len(base.shots) for base in classes])
-    ridge = fit_ridge(np.stack([base.semantics for base in classes]), means, counts)
+    ridge = fit_ridge(unit(np.stack([base.conditions.sum(axis=0) for base in classes])), means, counts)
     weights = {name: value.numpy() for name, value in model.state_dict().items()} | ridge
     tensors = {name: value.astype(np.float16) for name, value in weights.items()} | space | semantics.tensors
     card = CheckpointCard(
