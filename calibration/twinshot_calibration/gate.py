@@ -44,8 +44,8 @@ class Verdict:
 
     def __str__(self) -> str:
         return (
-            f"{self.graph} {'FAILED' if self.faults else 'passed'} the gate on {self.photos} held-out photos: cosine to "
-            f"FP32 {self.mean_cosine:.4f} (worst {self.worst_cosine:.4f}), same nearest class on {self.agreed_all} "
+            f"{self.graph} {'FAILED' if self.faults else 'passed'} the gate on {self.photos} held-out photos: cosine "
+            f"to FP32 {self.mean_cosine:.4f} (worst {self.worst_cosine:.4f}), same nearest class on {self.agreed_all} "
             f"({self.agreed} of {self.decisive} clear ones), batch gap {self.batch_gap:.1g}; {self.note}."
         )
 

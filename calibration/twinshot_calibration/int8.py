@@ -96,7 +96,8 @@ def _result(editor: Editor, node: NodeProto) -> str:
 
 def _integer_chain(editor: Editor, layers: Collection[str]) -> list[NodeProto]:
     """The chosen convolutions, and the sums and poolings between them, which then need no return to float."""
-    chain, results = [], set()
+    chain = []
+    results: set[str] = set()
     for node in editor.nodes:
         chosen = node.op_type == "Conv" and editor.is_layer(node) and node.input[0] in layers
         if chosen or (node.op_type in _BETWEEN_CONVOLUTIONS and results.issuperset(node.input)):
@@ -131,5 +132,5 @@ def static_for_cpu(model: onnx.ModelProto, layers: Collection[str], ranges: Rang
 
 
 def _stored(editor: Editor, values: Array, scales: Array, dtype: type) -> str:
-    parts = (np.round(values / scales).astype(dtype), scales.ravel(), np.zeros(scales.size, dtype))
+    parts: tuple[Array, ...] = (np.round(values / scales).astype(dtype), scales.ravel(), np.zeros(scales.size, dtype))
     return editor.emit("DequantizeLinear", [editor.constant(part) for part in parts], axis=0)

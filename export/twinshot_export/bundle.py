@@ -56,7 +56,7 @@ def export_bundle(
     source: str,
     *,
     backbone: str | None = None,
-    text_model: str = TEXT_MODEL,
+    text_model: str | None = None,
     request: Request | None = None,
     progress: Progress = no_progress,
 ) -> Exported:
@@ -99,7 +99,7 @@ def _backbone_graph(backbone: Backbone) -> TorchGraph:
 
 
 def _write_semantics(
-    checkpoint: Checkpoint, text_model: str, folder: Path
+    checkpoint: Checkpoint, text_model: str | None, folder: Path
 ) -> tuple[dict[str, tuple[Variant, ...]], Tensors]:
     """Returns the text encoder's entry in the manifest and its probe, where there is one."""
     card = checkpoint.card
@@ -110,7 +110,9 @@ def _write_semantics(
         return {}, {}
     files = text_encoder_files(text_model)
     if text_identity(files) != card.identities.semantics:
-        raise BundleError(f"The text encoder of {text_model} is not the one that {card.name} was trained with.")
+        raise BundleError(
+            f"The text encoder of {text_model or TEXT_MODEL} is not the one that {card.name} was trained with."
+        )
     variant = Variant(f"{TEXT_ENCODER}.onnx", "int8", "cpu", 1, TEXT_TOLERANCE)
     for file, name in zip(files, (variant.file, TOKENIZER), strict=True):
         shutil.copyfile(file, folder / name)

@@ -54,7 +54,7 @@ def write_onnx(graph: TorchGraph, owner: nn.Module, path: Path) -> None:
                 module: nn.Module = _Positional(positional, owner)
                 shapes = (tuple({0: batch} if name in graph.batched else None for name in names),)
             else:  # a step: its backward pass must first become plain operators
-                module, shapes = make_fx(positional, decomposition_table=core_aten_decompositions())(*example), None
+                module, shapes = make_fx(positional, core_aten_decompositions().materialize())(*example), None
             program = torch.onnx.export(
                 module.eval(),
                 example,

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from twinshot.errors import InputError
 from twinshot.files import StrPath
 from twinshot.gallery import upkeep
 from twinshot.gallery.enrolment import Lesson, clean_description, prepare
-from twinshot.gallery.opened import OpenGallery
+from twinshot.gallery.opened import OpenGallery, open_model
 from twinshot.gallery.store import NewPhoto
 from twinshot.images import Channels, Image
 from twinshot.labels import clean_label
@@ -21,7 +22,7 @@ def _listed(images: Image | Iterable[Image]) -> list[Image]:
     if isinstance(images, np.ndarray):
         return list(images) if images.ndim == 4 else [images]
     if isinstance(images, str | bytes | bytearray | memoryview | os.PathLike) or not isinstance(images, Iterable):
-        return [images]
+        return [cast(Image, images)]  # what is no image is refused when it is read
     return list(images)
 
 
@@ -47,7 +48,8 @@ class Classifier:
         threads: int | None = None,
     ) -> "Classifier":
         """Open a gallery, or make it if `bundle` is given. Without `bundle`, the gallery's own record finds it."""
-        return cls(OpenGallery(gallery, bundle, backend, precision, threads, create=True))
+        model = open_model(gallery, bundle, backend, precision, threads)
+        return cls(OpenGallery(gallery, model, create=bundle is not None))
 
     @property
     def backend(self) -> str:
@@ -111,7 +113,8 @@ class Classifier:
 
     def merge(self, gallery: StrPath) -> list[Enrolment]:
         """Add another gallery's classes and photos. That gallery is only read."""
-        return upkeep.merge(self._gallery.model, self._gallery.mirror, [Path(gallery)])
+        model = self._gallery.model
+        return upkeep.merge(model, self._gallery.mirror, upkeep.read_galleries(model, [Path(gallery)]))
 
     def adapt(self, *, joint: bool = False) -> None:
         """Fit the search to the enrolled photos, which pays when classes look alike. `joint` also retunes them."""

@@ -46,6 +46,14 @@ class Finder:
             raise InputError(f"{folder} holds no class folders with photos. One class's photos need --label.")
         return found
 
+    def all_classes(self, folders: Iterable[Path]) -> dict[str, list[Path]]:
+        """Class folders of the same name are one class."""
+        found: dict[str, list[Path]] = {}
+        for folder in folders:
+            for label, photos in self.classes(folder).items():
+                found.setdefault(label, []).extend(photos)
+        return found
+
     def note(self) -> str | None:
         if not self.skipped:
             return None

@@ -49,11 +49,12 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Card:
-    """The model, apart from its files. A checkpoint holds one too."""
+    """The model, apart from its files. A checkpoint holds one too. `backbone` names its source."""
 
     format_version: int
     method: Literal["dcvae"]
     name: str
+    backbone: str
     identities: Identities
     dim: int
     latent_dim: int

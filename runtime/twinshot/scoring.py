@@ -60,5 +60,5 @@ def confidences(scores: Array) -> Array:
 
 
 def threshold_for(strangers: Array, false_accept: float) -> float:
-    """The score that a new stranger like these exceeds with probability `false_accept`, as far as their number allows."""
+    """The score that a new stranger like these exceeds with probability `false_accept`, if they are enough."""
     return float(np.quantile(strangers, min(1.0, (1 - false_accept) * (1 + 1 / len(strangers)))))

@@ -22,7 +22,6 @@ SHIPPED = Path(__file__).parent / "heads"
 class CheckpointCard(Card):
     """`training` records the settings, and `validation` the accuracies in percent that they reached."""
 
-    backbone: str
     kl_weight: float
     training: dict[str, str]
     validation: dict[str, float]

@@ -21,7 +21,8 @@ TEXT_MODEL = "Xenova/all-MiniLM-L6-v2"
 WORDS_PREFIX = "word_vectors."
 
 
-def text_encoder_files(source: str = TEXT_MODEL) -> tuple[Path, Path]:
+def text_encoder_files(source: str | None = None) -> tuple[Path, Path]:
+    source = source or TEXT_MODEL
     return fetch(source, "onnx/model_quantized.onnx"), fetch(source, "tokenizer.json")
 
 
@@ -57,7 +58,12 @@ class ClassSemantics:
 
 
 def open_semantics(
-    labels: Sequence[str], *, words: Path | None, attributes: Path | None, descriptions: Path | None, text_model: str
+    labels: Sequence[str],
+    *,
+    words: Path | None,
+    attributes: Path | None,
+    descriptions: Path | None,
+    text_model: str | None,
 ) -> ClassSemantics:
     """The text encoder, unless word vectors or attributes are given. `labels` are the training classes."""
     if attributes is not None:

@@ -48,4 +48,4 @@ class Cuda:
 def host_array(address: int, dtype: np.dtype, shape: tuple[int, ...]) -> Array:
     """An array over memory that it does not own."""
     size = int(np.prod(shape)) * dtype.itemsize
-    return np.frombuffer((ctypes.c_ubyte * size).from_address(address), dtype).reshape(shape)
+    return np.frombuffer(memoryview((ctypes.c_ubyte * size).from_address(address)), dtype).reshape(shape)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from twinshot.rejection import check_rate
 log = logging.getLogger("twinshot")
 UNKNOWN = -1
 
+T = TypeVar("T")
 Folders = dict[str, list[Path]]
 
 
@@ -60,8 +61,8 @@ class Episode:
     truth: list[int]
 
 
-def evenly(paths: Sequence[Path], limit: int) -> list[Path]:
-    return list(paths) if len(paths) <= limit else [paths[index * len(paths) // limit] for index in range(limit)]
+def evenly(items: Sequence[T], limit: int) -> list[T]:
+    return list(items) if len(items) <= limit else [items[index * len(items) // limit] for index in range(limit)]
 
 
 def draw_episodes(plan: Plan, classes: Folders, queries: Folders | None, strangers: Sequence[Path]) -> list[Episode]:

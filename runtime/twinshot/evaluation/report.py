@@ -85,14 +85,16 @@ def _roc(outcomes: list[Outcome]) -> str:
     if known.all():
         strangers = np.concatenate([part.impostors for part in scored])
         source = "Each query also stands in for a stranger, with its own class left out."
-    return f"<h2>ROC curve</h2><p>{source} AUROC {auroc(scores[known], strangers):.3f}.<br>{_curve(scores[known], strangers)}"
+    area = auroc(scores[known], strangers)
+    return f"<h2>ROC curve</h2><p>{source} AUROC {area:.3f}.<br>{_curve(scores[known], strangers)}"
 
 
 def _curve(known: Array, strangers: Array) -> str:
     thresholds = np.quantile(np.concatenate([known, strangers]), np.linspace(0, 1, 200))
     points = " ".join(f"{300 * np.mean(strangers >= t):.1f},{300 * np.mean(known < t):.1f}" for t in thresholds)
     ticks = "".join(
-        f'<text x="{3 * n}" y="316" text-anchor="middle">{n}</text><text x="-6" y="{304 - 3 * n}" text-anchor="end">{n}</text>'
+        f'<text x="{3 * n}" y="316" text-anchor="middle">{n}</text>'
+        f'<text x="-6" y="{304 - 3 * n}" text-anchor="end">{n}</text>'
         for n in range(0, 101, 25)
     )
     return (
@@ -123,9 +125,11 @@ def _mistakes(outcomes: list[Outcome]) -> str:
     for path, (confidence, outcome, row) in sorted(worst.items(), key=lambda item: -item[1][0])[:MISTAKES]:
         episode, best = outcome.episode, outcome.best[row]
         truth_label = "A stranger" if episode.truth[row] == UNKNOWN else episode.labels[episode.truth[row]]
+        pictures = "".join(map(_picture, [path, *episode.supports[best][:1]]))
         figures.append(
-            f"<figure>{''.join(map(_picture, [path, *episode.supports[best][:1]]))}<figcaption><b>{escape(truth_label)}</b> "
-            f"taken for <b>{escape(episode.labels[best])}</b>{f' ({confidence:.0%})' if outcome.scored else ''}</figcaption></figure>"
+            f"<figure>{pictures}<figcaption><b>{escape(truth_label)}</b> taken for "
+            f"<b>{escape(episode.labels[best])}</b>{f' ({confidence:.0%})' if outcome.scored else ''}"
+            "</figcaption></figure>"
         )
     caption = "The query, then a photo of the class that it was taken for." if figures else "There were none."
     return f'<h2>Worst mistakes</h2><p>{caption}<div class="mistakes">{"".join(figures)}</div>'

@@ -67,10 +67,8 @@ class _Runner:
             return dict.fromkeys(labels)
         semantics, warnings = {}, []
         for number, label in enumerate(labels):
-            if plan.names == "meaningless":
-                description = f"SKU-{1000 + 37 * number}"
-            else:
-                description = (describe(table, label, kind) if table else None) or label
+            name = f"SKU-{1000 + 37 * number}" if plan.names == "meaningless" else label
+            description = (describe(table, label, kind) if table else None) or name
             semantics[label], warning = understand(
                 self._model, label, description, min(plan.shots) * (not plan.text_only)
             )

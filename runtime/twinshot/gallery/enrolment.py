@@ -10,7 +10,7 @@ from twinshot.arrays import Floats, Progress, no_progress
 from twinshot.errors import InputError
 from twinshot.gallery.advice import advise
 from twinshot.gallery.mirror import Mirror
-from twinshot.gallery.store import NewPhoto, Store
+from twinshot.gallery.store import NewPhoto, Store, StoredClass
 from twinshot.images import Channels, Image, read_photo
 from twinshot.labels import clean_text
 from twinshot.model import Model
@@ -28,6 +28,11 @@ class Lesson:
     photos: Sequence[NewPhoto]
     description: Description | None = None
     use_text: bool = True
+
+    def described(self, existing: StoredClass | None) -> Description | None:
+        if self.description is not None or not self.use_text:
+            return self.description
+        return existing.description if existing else self.label
 
 
 def clean_description(text: str | None, attributes: Mapping[str, float] | None) -> Description | None:
@@ -93,10 +98,7 @@ def learn(model: Model, mirror: Mirror, lessons: Sequence[Lesson], progress: Pro
 
 
 def _learn(model: Model, store: Store, lesson: Lesson) -> tuple[int, int, list[NewPhoto], list[str]]:
-    description = lesson.description
-    if description is None and lesson.use_text:
-        existing = store.find(lesson.label)
-        description = existing.description if existing else lesson.label
+    description = lesson.described(store.find(lesson.label))
     class_id = store.describe(lesson.label, description)
     added, repeated = add_photos(store, class_id, lesson.photos)
     shots = [stored.shot for stored in store.photos(class_id)]

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,7 +14,7 @@ from twinshot.colour import colours
 from twinshot.errors import InputError
 from twinshot.files import StrPath
 from twinshot.gallery.binding import bind, check_match, locate
-from twinshot.gallery.enrolment import Lesson, learn
+from twinshot.gallery.enrolment import Lesson, learn, understand
 from twinshot.gallery.mirror import Mirror
 from twinshot.gallery.store import Store
 from twinshot.images import Channels, Image, read_photo
@@ -30,25 +31,36 @@ class _Query:
     view: Pixels
 
 
+def open_model(
+    gallery: StrPath, bundle: StrPath | None, backend: str, precision: str | None, threads: int | None
+) -> Model:
+    """The given bundle, or else the one that the gallery has recorded."""
+    if bundle is not None:
+        return Model(Bundle(bundle), backend, precision, threads)
+    with closing(Store(Path(gallery))) as store, store.reading():
+        located = locate(store)
+    return Model(located, backend, precision, threads)
+
+
+def check_gallery(path: Path, bundle: Bundle) -> None:
+    """Fail now, and not after long work, if the gallery can be neither made nor used with this bundle."""
+    if path.exists() or not path.parent.is_dir():
+        with closing(Store(path, create=True)) as store, store.reading():
+            if not store.blank:
+                check_match(store, bundle)
+
+
 class OpenGallery:
-    def __init__(
-        self,
-        path: StrPath,
-        bundle: StrPath | None,
-        backend: str,
-        precision: str | None,
-        threads: int | None,
-        *,
-        create: bool,
-    ) -> None:
-        """`create` makes the gallery if there is none, given a bundle, but only once the model has opened."""
-        model = None if bundle is None else Model(Bundle(bundle), backend, precision, threads)
-        self.store = Store(Path(path), create=create and model is not None)
+    def __init__(self, path: StrPath, model: Model, *, create: bool, first: Sequence[Lesson] = ()) -> None:
+        """`create` makes the gallery if there is none, unless the lessons that would come `first` are at fault."""
+        if not Path(path).exists():
+            for lesson in first:
+                understand(model, lesson.label, lesson.described(None), len(lesson.photos))
+        self.model, self.store = model, Store(Path(path), create=create)
         try:
             with self.store.reading():
-                self.created = self.store.blank
-                self.model = model or Model(locate(self.store), backend, precision, threads)
-            with self.store.writing() if self.created else self.store.reading():
+                blank = self.store.blank
+            with self.store.writing() if blank else self.store.reading():
                 if self.store.blank:
                     bind(self.store, self.model.bundle)
                 check_match(self.store, self.model.bundle)

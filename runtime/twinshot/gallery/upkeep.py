@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 from twinshot.arrays import Progress, no_progress
@@ -21,10 +22,16 @@ from twinshot.semantics.spaces import Description
 from twinshot.support import Shot, Support
 
 
-def adapt(model: Model, mirror: Mirror, *, joint: bool = False, progress: Progress = no_progress) -> None:
-    """Fit a metric to the gallery's real features and, if `joint`, fine-tune on all classes together."""
+def adapt(model: Model, mirror: Mirror, *, joint: bool = False, progress: Progress = no_progress) -> list[str]:
+    """Fit a metric to the gallery's real features and, if `joint`, tune all classes together. Returns warnings."""
     with mirror.changing():
         _adapt(model, mirror.store, joint, progress)
+        return _fixed_threshold_warnings(mirror.store, "before adapting")
+
+
+def _fixed_threshold_warnings(store: Store, when: str) -> list[str]:
+    fixed = store.setting("false_accept") is None and store.setting("threshold") is not None
+    return [f"The fixed threshold was chosen {when}. Check it with 'gallery threshold'."] if fixed else []
 
 
 def undo_adaptation(mirror: Mirror) -> None:
@@ -53,12 +60,14 @@ def _drop_adaptation(store: Store) -> None:
     store.set_metric(None)
 
 
-def _support(model: Model, stored: StoredClass, shots: list[Shot]) -> tuple[Support, str]:
+def _readable(model: Model, stored: StoredClass) -> Description | None:
     """Attributes from another model mean nothing to one that reads text, so the label stands in for them."""
-    description = stored.description
-    if isinstance(description, dict) and model.card.semantics.kind != "attributes":
-        description = stored.label
-    semantics, warning = understand(model, stored.label, description, len(shots))
+    foreign = isinstance(stored.description, dict) and model.card.semantics.kind != "attributes"
+    return stored.label if foreign else stored.description
+
+
+def _support(model: Model, stored: StoredClass, shots: list[Shot]) -> tuple[Support, str]:
+    semantics, warning = understand(model, stored.label, _readable(model, stored), len(shots))
     return Support(shots, semantics), warning
 
 
@@ -110,13 +119,21 @@ def rebuild(model: Model, store: Store, progress: Progress = no_progress) -> lis
             _adapt(model, store, joint, progress)
         elif adapted:
             warnings.append("Too few classes with photos are left to adapt the gallery again.")
-        if moving and store.setting("false_accept") is None and store.setting("threshold") is not None:
-            warnings.append("The fixed threshold was chosen with another model. Check it with 'gallery threshold'.")
+        if moving:
+            warnings += _fixed_threshold_warnings(store, "with another model")
     return warnings
 
 
-def merge(model: Model, mirror: Mirror, sources: Sequence[Path], progress: Progress = no_progress) -> list[Enrolment]:
-    """Add other galleries' classes, photos and rejects. They are only read, and may come from another model."""
+@dataclass(frozen=True)
+class Incoming:
+    """Other galleries' photos and descriptions by label, with the photos to reject under REJECTS."""
+
+    photos: dict[str | None, list[NewPhoto]]
+    descriptions: dict[str, Description | None]
+
+
+def read_galleries(model: Model, sources: Sequence[Path]) -> Incoming:
+    """The photos of a gallery that another model made are embedded again."""
     photos: dict[str | None, list[NewPhoto]] = {REJECTS: []}
     descriptions: dict[str, Description | None] = {}
     for source in sources:
@@ -128,12 +145,15 @@ def merge(model: Model, mirror: Mirror, sources: Sequence[Path], progress: Progr
                     shot = _embed_again(model, other, photo.id, photo.name) if foreign else photo.shot
                     group.append(NewPhoto(photo.name, photo.digest, shot, other.image(photo.id)))
                 if stored and descriptions.get(stored.label) in (None, stored.label):
-                    descriptions[stored.label] = stored.description
+                    descriptions[stored.label] = _readable(model, stored)
+    return Incoming(photos, descriptions)
 
-    store = mirror.store
+
+def merge(model: Model, mirror: Mirror, incoming: Incoming, progress: Progress = no_progress) -> list[Enrolment]:
+    store, photos = mirror.store, incoming.photos
     with mirror.changing():
         lessons = []
-        for label, description in descriptions.items():
+        for label, description in incoming.descriptions.items():
             existing = store.find(label)
             if existing and (existing.description != label or description is None):  # a text that was chosen stays
                 description = existing.description

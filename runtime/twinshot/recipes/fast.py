@@ -49,7 +49,7 @@ def twins(
         return semantic
     share = min(heads.share(state, support.semantics, seen), MAX_SHARE)
     shares = reach * share / (reach * share + 1 - share)
-    return shares * semantic + (1 - shares) * heads.visual_twins(state, support.prototype, latents)
+    return np.asarray(shares * semantic + (1 - shares) * heads.visual_twins(state, support.prototype, latents))
 
 
 def synthesise(heads: Heads, state: Tensors, support: Support, seen: Floats | None, n_synthetic: int) -> Floats:

@@ -21,6 +21,7 @@ class Table:
     path: Path
     columns: tuple[str, ...]
     rows: dict[str, list[str]]
+    labels: tuple[str, ...]
 
     def __contains__(self, label: str) -> bool:
         return as_words(label) in self.rows
@@ -87,7 +88,7 @@ def read_table(path: Path) -> Table:
         cells = (cells + [""] * len(columns))[: len(columns)]
         if label and rows.setdefault(as_words(label), cells) != cells:
             raise InputError(f"{path} has two different rows for the class {label!r}.")
-    return Table(path, columns, rows)
+    return Table(path, columns, rows, tuple({as_words(row[0]): row[0] for row in records[1:] if row[0]}.values()))
 
 
 def _records(text: str, delimiter: str) -> list[list[str]]:

@@ -11,7 +11,7 @@ import torch
 from twinshot.arrays import Floats, Progress, Tensors, no_progress, unit
 from twinshot.errors import InputError
 from twinshot.evaluation.ridge import fit_ridge
-from twinshot.files import digest
+from twinshot.files import digest, refuse_unwritable
 from twinshot.manifest import FORMAT_VERSION, Identities
 from twinshot.support import condition
 from twinshot_training.backbones import DEFAULT_PRESET, Backbone, load_backbone
@@ -24,7 +24,7 @@ from twinshot_training.dcvae.modules import LATENT_DIM
 from twinshot_training.dcvae.score_fit import UNFITTED, fit_scoring
 from twinshot_training.dcvae.settings import Settings
 from twinshot_training.dcvae.validation import SUPPORT_PHOTOS, Pool, name_only_accuracy
-from twinshot_training.semantics import TEXT_MODEL, ClassSemantics, open_semantics
+from twinshot_training.semantics import ClassSemantics, open_semantics
 
 log = logging.getLogger("twinshot")
 CROPPED_PHOTOS = 2
@@ -41,7 +41,7 @@ class Sources:
     words: Path | None = None
     attributes: Path | None = None
     descriptions: Path | None = None
-    text_model: str = TEXT_MODEL
+    text_model: str | None = None
     exclude: Path | None = None
     terms: str = "those of its training data"
 
@@ -49,8 +49,7 @@ class Sources:
 def train_dcvae(output: Path, sources: Sources, settings: Settings, progress: Progress = no_progress) -> Checkpoint:
     if output.exists():
         raise InputError(f"{output} already exists and is never overwritten. Choose a new name, or delete it first.")
-    if not output.parent.is_dir():
-        raise InputError(f"Cannot write {output}: there is no folder {output.parent}.")
+    refuse_unwritable(output)
     backbone, semantics, raw, raw_validation = _gather(sources, settings, progress)
     space = data.fit_space(raw, settings.shrinkage)
     classes, unseen = data.into_space(raw, space), data.into_space(raw_validation, space)

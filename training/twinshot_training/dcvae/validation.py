@@ -76,7 +76,7 @@ class Pool:
         return {name: round(float(np.mean(values)), 2) for name, values in results.items()}
 
 
-def _percent(similarities: Array, truth: Array) -> float:
+def _percent(similarities: Array, truth: Array | int) -> float:
     return float(100 * np.mean(similarities.argmax(axis=1) == truth))
 
 

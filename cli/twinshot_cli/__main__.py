@@ -1,0 +1,3 @@
+from twinshot_cli.main import main
+
+main()

@@ -1,0 +1,53 @@
+"""`twinshot classify`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from twinshot.errors import InputError
+from twinshot.folders import Finder
+from twinshot.results import Prediction
+from twinshot_cli import console, options
+from twinshot_cli.opening import announce, gallery_at, report_skipped
+
+JSON_TOP = 3
+
+
+def classify(
+    gallery: options.GalleryPath,
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Photos, or folders of them.", readable=False)],
+    top: Annotated[
+        int | None, typer.Option(min=1, help=f"How many nearest classes to show. Default: 1, or {JSON_TOP} in JSON.")
+    ] = None,
+    as_json: options.Json = False,
+    bundle: options.MovedBundle = None,
+    backend: options.Backend = "auto",
+    precision: options.Precision = None,
+    threads: options.Threads = None,
+) -> None:
+    """Name the class of each photo, or say that it is unknown. An unreadable photo does not stop the others."""
+    finder, failed, announced = Finder(), False, False
+    with gallery_at(gallery, bundle, backend, precision, threads) as opened:
+        for answer in opened.predict(finder.photos(paths), top or (JSON_TOP if as_json else 1), "rgb"):
+            if isinstance(answer, InputError):
+                console.error(str(answer))
+                failed = True
+                continue
+            if not announced:
+                announce(opened.model)
+                announced = True
+            if as_json:
+                console.result_json(asdict(answer))
+            else:
+                console.result(in_words(answer))
+    report_skipped(finder)
+    raise typer.Exit(int(failed))
+
+
+def in_words(prediction: Prediction) -> str:
+    ranked = [f"{candidate.label} ({candidate.confidence:.0%})" for candidate in prediction.top]
+    if prediction.label is None:
+        return f"{prediction.path}: unknown; nearest {', '.join(ranked)}"
+    return f"{prediction.path}: {'; then '.join(filter(None, [ranked[0], ', '.join(ranked[1:])]))}"

@@ -1,0 +1,94 @@
+"""Results go to stdout; progress, notes, warnings and errors go to stderr."""
+
+import json
+import logging
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+log = logging.getLogger("twinshot")
+_QUIET_SECONDS = 1.0
+_LOG_EVERY_SECONDS = 10.0
+
+
+def _write(line: str, *, to_stderr: bool) -> None:
+    """A file's name may hold line breaks, escape codes or bytes of no encoding. They are shown, not obeyed."""
+    stream = sys.stderr if to_stderr else sys.stdout
+    safe = "".join(repr(c)[1:-1] if c < " " or "\x7f" <= c <= "\x9f" else c for c in line)
+    encoding = stream.encoding or "utf-8"
+    if sys.stderr.isatty():
+        sys.stderr.write("\r\x1b[K")  # over the progress line
+        sys.stderr.flush()
+    stream.write(safe.encode(encoding, "backslashreplace").decode(encoding) + "\n")
+    stream.flush()
+
+
+def result(line: str = "") -> None:
+    _write(line, to_stderr=False)
+
+
+def result_json(value: Any) -> None:
+    result(json.dumps(value, allow_nan=False))
+
+
+def table(rows: Sequence[Sequence[object]], *, left: int = 1) -> None:
+    """Aligned columns, the first `left` of them to the left and the others to the right."""
+    cells = [["" if cell is None else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = [cell.ljust(widths[n]) if n < left else cell.rjust(widths[n]) for n, cell in enumerate(row)]
+        result("  ".join(padded).rstrip())
+
+
+def error(message: str) -> None:
+    _write(f"Error: {message}", to_stderr=True)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _write(f"{'Warning: ' if record.levelno >= logging.WARNING else ''}{record.getMessage()}", to_stderr=True)
+
+
+@contextmanager
+def attached() -> Iterator[None]:
+    """Show our log, and not those of libraries whose failures we report ourselves."""
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    handler, before = _Handler(), (log.level, log.propagate)
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(before[0])
+        log.propagate = before[1]
+
+
+class Meter:
+    """A `Progress`: one line that is redrawn on a terminal, and a line now and then in a log file."""
+
+    def __init__(self) -> None:
+        self._stage, self._started, self._shown = "", 0.0, 0.0
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if stage != self._stage:
+            self._stage, self._started, self._shown = stage, now, now
+        line = f"{stage}: {done} of {total}"
+        if not sys.stderr.isatty():
+            if now - self._shown >= _LOG_EVERY_SECONDS:
+                self._shown = now
+                log.info(line)
+        elif now - self._started >= _QUIET_SECONDS and (now - self._shown >= 0.1 or done == total):
+            self._shown = now
+            sys.stderr.write(f"\r\x1b[K{line if done < total else ''}")
+            sys.stderr.flush()

@@ -1,0 +1,64 @@
+"""`twinshot enroll`."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from twinshot.folders import Finder
+from twinshot.gallery.lessons import class_descriptions, gather_lessons
+from twinshot.gallery.opened import OpenGallery, check_gallery, open_model
+from twinshot.labels import clean_label
+from twinshot.semantics.table import read_table
+from twinshot_cli import options
+from twinshot_cli.console import Meter
+from twinshot_cli.opening import announce, report_enrolments, report_skipped
+
+
+def enroll(
+    gallery: options.GalleryPath,
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[PATH]...", help="Folders of class folders or, with --label, one class's photos.", readable=False
+        ),
+    ] = None,
+    bundle: Annotated[Path | None, typer.Option(help="The model. A new gallery needs it.")] = None,
+    label: Annotated[str | None, typer.Option(help="The one class that the photos show.")] = None,
+    text: Annotated[str | None, typer.Option(help="What the class is, in English. Default: its label.")] = None,
+    semantics: options.Semantics = None,
+    no_text: options.NoText = False,
+    skip_unreadable: Annotated[
+        bool, typer.Option("--skip-unreadable", help="Warn of a photo that cannot be read, and go on without it.")
+    ] = False,
+    backend: options.Backend = "auto",
+    precision: options.Precision = None,
+    threads: options.Threads = None,
+) -> None:
+    """Teach classes from photos, text or both. Either all of them are enrolled or none is."""
+    if (text is not None) + (semantics is not None) + no_text > 1:
+        raise typer.BadParameter("Give only one of --text, --semantics and --no-text.")
+    if label is None and text is not None:
+        raise typer.BadParameter("--text describes one class, so it needs --label. For many, use --semantics.")
+    if label is None and not paths and semantics is None:
+        raise typer.BadParameter("Give a folder of class folders, a --label, or a --semantics table.")
+
+    table, finder = read_table(semantics) if semantics else None, Finder()
+    if label is not None:
+        classes = {clean_label(label): finder.photos(paths or ())}
+    elif table is not None and not paths:
+        classes = {clean_label(name): [] for name in table.labels}
+    else:
+        classes = finder.all_classes(paths or ())
+    with closing(open_model(gallery, bundle, backend, precision, threads)) as model:
+        check_gallery(gallery, model.bundle)
+        descriptions = class_descriptions(model, classes, text, table)
+        lessons = gather_lessons(
+            model, classes, descriptions, Meter(), use_text=not no_text, skip_unreadable=skip_unreadable
+        )
+        with closing(OpenGallery(gallery, model, create=bundle is not None, first=lessons)) as opened:
+            enrolments = opened.enrol(lessons, Meter())
+        announce(model)
+    report_skipped(finder)
+    report_enrolments(enrolments)

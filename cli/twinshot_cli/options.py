@@ -1,0 +1,47 @@
+"""Arguments that several commands share."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+BackendName = Literal["auto", "cpu", "cuda", "tensorrt"]
+PrecisionName = Literal["fp32", "fp16", "int8"]
+
+GalleryPath = Annotated[Path, typer.Argument(metavar="GALLERY", help="The gallery file.", readable=False)]
+BundlePath = Annotated[Path, typer.Argument(metavar="BUNDLE", help="The bundle's folder.", readable=False)]
+MovedBundle = Annotated[Path | None, typer.Option("--bundle", help="The gallery's bundle, if it has moved.")]
+Backend = Annotated[
+    BackendName,
+    typer.Option("--backend", help="Where the model runs. auto takes the first of tensorrt, cuda and cpu that can."),
+]
+Precision = Annotated[
+    PrecisionName | None,
+    typer.Option("--precision", help="Which of the bundle's backbones runs. Default: the one it was made for."),
+]
+Threads = Annotated[int | None, typer.Option("--threads", min=1, help="CPU threads. Default: one a core.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Semantics = Annotated[
+    Path | None, typer.Option("--semantics", metavar="TABLE", help="A CSV table of descriptions or attributes.")
+]
+NoText = Annotated[bool, typer.Option("--no-text", help="Learn from the photos alone.")]
+
+
+def numbers(text: str, option: str, *, least: int) -> tuple[int, ...]:
+    """Read a list such as `1,5`."""
+    try:
+        values = tuple(int(part) for part in text.split(","))
+    except ValueError:
+        values = ()
+    if not values or min(values) < least:
+        raise typer.BadParameter(f"{text!r} is not a list of whole numbers from {least} up.", param_hint=option)
+    return values
+
+
+def names(text: str | None, option: str, known: Collection[str]) -> tuple[str, ...]:
+    """Read a list such as `torch,openvino`."""
+    values = tuple(dict.fromkeys(part.strip().lower() for part in (text or "").split(",") if part.strip()))
+    if odd := [value for value in values if value not in known]:
+        raise typer.BadParameter(f"{odd[0]!r} is not one of {', '.join(known)}.", param_hint=option)
+    return values

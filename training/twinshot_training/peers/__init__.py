@@ -1,0 +1,1 @@
+"""Torch eager as a peer in `twinshot benchmark`."""

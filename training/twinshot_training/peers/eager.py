@@ -1,0 +1,51 @@
+"""The torch peer: the stock backbone, and the paper's recipe as one would write it with `torch.optim`."""
+
+import sys
+
+import torch
+from transformers.utils import logging
+
+from twinshot.benchmark.peers import Peer
+from twinshot.bundle import Bundle
+from twinshot.errors import InputError, reason
+from twinshot.recipes.batches import sub_batch
+from twinshot.recipes.heads import EVIDENCE_DIM
+from twinshot.support import Support
+from twinshot_training.dcvae.model import Dcvae
+from twinshot_training.dcvae.settings import Settings
+from twinshot_training.peers import script
+
+
+def torch_peer(bundle: Bundle, threads: int) -> Peer:
+    card, recipe = bundle.manifest, bundle.manifest.recipes["paper"]
+    torch.set_num_threads(threads)
+    logging.disable_progress_bar()
+    try:
+        embed = script.stock_model(card.backbone)
+    except Exception as error:  # the hub's errors, and those of two model libraries
+        raise InputError(f"The torch peer cannot load {card.backbone}: {reason(error)}.") from error
+    model = Dcvae(card.dim, card.semantics.dim, Settings().kl_weight)
+    weights = {name: torch.from_numpy(bundle.heads[name]) for name in model.state_dict()}
+
+    def enrol(support: Support) -> torch.Tensor:
+        model.load_state_dict(weights)
+        optimiser = torch.optim.Adam(model.parameters(), recipe.rate)
+        batch = {
+            name: torch.from_numpy(rows) for name, rows in sub_batch(support, torch.zeros(EVIDENCE_DIM).numpy()).items()
+        }
+        rows = len(batch["features"])
+        for _ in range(recipe.steps_one_shot):
+            optimiser.zero_grad()
+            model(batch | {"noise": torch.randn(rows, card.latent_dim), "weights": torch.ones(rows)}).backward()
+            optimiser.step()
+        with torch.no_grad():
+            latents = torch.randn(recipe.n_synthetic, card.latent_dim)
+            given = {name: column[:1].expand(len(latents), -1) for name, column in batch.items()}
+            visual = model.visual_decoder(given["prototypes"], latents)
+            if "semantics" not in given:
+                return visual
+            share = model.mixer(given["semantics"], given["evidence"])
+            return torch.lerp(visual, model.semantic_decoder(given["semantics"], latents), share)
+
+    start = [sys.executable, script.__file__, card.backbone, str(card.preprocessing.size), str(threads)]
+    return Peer("torch eager", embed, enrol, lambda photo, centroids: [*start, str(photo), str(centroids)])
