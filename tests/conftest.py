@@ -1,0 +1,116 @@
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import samples
+from twinshot import Classifier
+from twinshot.bundle import Bundle
+from twinshot.model import Model
+from twinshot_cli.main import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def workshop(tmp_path_factory):
+    """Where slow things are made once. TWINSHOT_TEST_KEEP names a folder that keeps them between runs."""
+    kept = os.environ.get("TWINSHOT_TEST_KEEP")
+    folder = Path(kept).resolve() if kept else tmp_path_factory.mktemp("workshop")
+    folder.mkdir(parents=True, exist_ok=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TWINSHOT_CACHE", str(folder / "cache"))
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("TWINSHOT_DATA"):
+        pytest.skip("TWINSHOT_DATA does not name the folder of benchmark sets")
+    return Path(os.environ["TWINSHOT_DATA"])
+
+
+def _exported(folder, preset):
+    from twinshot_export.bundle import export_bundle
+
+    if not (folder / preset).exists():
+        export_bundle(folder / preset, preset)
+    return folder / preset
+
+
+@pytest.fixture(scope="session")
+def default_bundle(workshop):
+    return _exported(workshop, "dinov2-small")
+
+
+@pytest.fixture(scope="session")
+def bundle(workshop):
+    """The fast preset, for every test that is not about the default one."""
+    return _exported(workshop, "resnet18")
+
+
+@pytest.fixture(scope="session")
+def model(bundle):
+    return Model(Bundle(bundle), "cpu")
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """Class folders, each with several views of one of scikit-image's photographs."""
+    return samples.write_classes(tmp_path_factory.mktemp("photos"))
+
+
+@pytest.fixture
+def classifier(tmp_path, bundle):
+    with Classifier.open(tmp_path / "shop.gallery", bundle, backend="cpu") as opened:
+        yield opened
+
+
+@pytest.fixture
+def gallery(tmp_path, classifier, photos):
+    """The path of `classifier`'s gallery, with three classes of one photo."""
+    for label in ("cat", "coffee", "rocket"):
+        classifier.enroll(label, [photos / label / "0.jpg"])
+    return tmp_path / "shop.gallery"
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+
+    def failed_with(self, *words):
+        """Exit status 1, and a last line that holds the words and is the only error."""
+        errors = [line for line in self.err.splitlines() if not line.startswith("Running ")]
+        assert (self.status, len(errors)) == (1, 1), self.err
+        assert errors[0].startswith("Error: ")
+        assert all(word in errors[0] for word in words), errors[0]
+
+
+@pytest.fixture
+def run(capfd):
+    """Run a command in this process. What native libraries print is captured too."""
+
+    def command(*arguments):
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as exited:
+            main([str(argument) for argument in arguments])
+        return Ran(exited.value.code or 0, *capfd.readouterr())
+
+    return command
+
+
+@pytest.fixture
+def ok(run):
+    """Run a command that must succeed, and return what it printed."""
+
+    def command(*arguments):
+        ran = run(*arguments)
+        assert ran.status == 0, ran.err
+        return ran.out
+
+    return command

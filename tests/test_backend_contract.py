@@ -1,0 +1,108 @@
+"""What every back end must do. The GPU ones run on stand-ins, and also for real where TWINSHOT_TEST_GPU names them."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import onnx
+import pytest
+
+import stand_in
+from twinshot import BackendError
+from twinshot.backends import open_backend
+from twinshot.backends.contract import Graph
+from twinshot.bundle import Bundle
+from twinshot.files import file_digest
+from twinshot.probes import Probes
+
+HEADER = '<ir_version: 10, opset_import: ["" : 18]>'
+AFFINE = "g (float[n, 3] x, float[3, 2] w) => (float[n, 2] y) { y = MatMul(x, w) }"
+DECAY = """g (float[3] sum, float[3] x) => (float[3] "next.sum") {
+    half = Constant <value = float {0.5}> ()
+    kept = Mul(sum, half)
+    "next.sum" = Add(kept, x) }"""
+W = np.arange(6, dtype=np.float32).reshape(3, 2)
+REAL = ["cpu", *filter(None, os.environ.get("TWINSHOT_TEST_GPU", "").split(","))]
+
+
+@pytest.fixture(params=[*REAL, "tensorrt stand-in", "cuda stand-in"])
+def backend(request, monkeypatch, tmp_path):
+    if request.param not in REAL:
+        stand_in.install(monkeypatch, tmp_path / "cache")
+        stand_in.install_cuda_provider(monkeypatch)
+    return open_backend(request.param.split()[0])
+
+
+def graph_of(text, folder, max_batch=4):
+    path = folder / "graph.onnx"
+    onnx.save(onnx.parser.parse_model(HEADER + text), path)
+    return Graph(path, file_digest(path), max_batch)
+
+
+@pytest.fixture
+def affine(backend, tmp_path):
+    with closing(backend.load(graph_of(AFFINE, tmp_path), lambda session: None)) as session:
+        yield session
+
+
+def rows(count, seed=0):
+    return np.random.default_rng(seed).standard_normal((count, 3)).astype(np.float32)
+
+
+def test_any_batch_gives_each_row_its_own_answer(affine):
+    for count in (1, 4, 0, 11, 2):
+        np.testing.assert_allclose(affine.run({"x": rows(count), "w": W})["y"], rows(count) @ W, atol=1e-5)
+
+
+def test_weights_are_inputs_and_may_change_between_runs(affine):
+    affine.run({"x": rows(2), "w": W})
+    np.testing.assert_allclose(affine.run({"x": rows(2), "w": -W})["y"], rows(2) @ -W, atol=1e-5)
+
+
+def test_an_output_belongs_to_the_caller(affine):
+    first = affine.run({"x": rows(2), "w": W})["y"]
+    affine.run({"x": rows(2, seed=1), "w": W})
+    np.testing.assert_allclose(first, rows(2) @ W, atol=1e-5)
+
+
+def test_inputs_need_not_be_contiguous(affine):
+    x = rows(6)[::2, ::-1]
+    np.testing.assert_allclose(affine.run({"x": x, "w": np.asfortranarray(W)})["y"], x @ W, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "inputs", [{"x": rows(2)}, {"x": rows(2).astype(float), "w": W}, {"x": rows(2)[:, :2], "w": W}], ids=range(3)
+)
+def test_wrong_inputs_are_refused(affine, inputs):
+    with pytest.raises(BackendError, match=r"graph\.onnx"):
+        affine.run(inputs)
+
+
+def test_threads_may_share_a_session(affine):
+    batches = [rows(1 + seed % 6, seed) for seed in range(40)]
+    with ThreadPoolExecutor(4) as pool:
+        answers = pool.map(lambda x: affine.run({"x": x, "w": W})["y"], batches)
+    for x, y in zip(batches, answers, strict=True):
+        np.testing.assert_allclose(y, x @ W, atol=1e-5)
+
+
+def test_a_closed_session_refuses_to_run(affine):
+    affine.close()
+    with pytest.raises(BackendError, match="closed"):
+        affine.run({"x": rows(1), "w": W})
+
+
+def test_iterating_feeds_the_state_back(backend, tmp_path):
+    with closing(backend.load(graph_of(DECAY, tmp_path, 1), lambda session: None)) as session:
+        for steps in (3, 0, 2):
+            expected = start = np.ones(3, np.float32)
+            for x in rows(steps):
+                expected = expected / 2 + x
+            state = session.iterate({"sum": start}, ({"x": x} for x in rows(steps)))
+            np.testing.assert_allclose(state["sum"], expected, atol=1e-6)
+
+
+def test_every_graph_of_a_real_bundle_passes_its_probes(backend, bundle):
+    errors = Probes(Bundle(bundle)).check_all(backend)
+    assert errors.keys() == {path.name for path in bundle.glob("*.onnx")}

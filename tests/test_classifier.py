@@ -1,0 +1,167 @@
+"""The library as a program uses it."""
+
+import dataclasses
+import shutil
+import unicodedata
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import twinshot
+from samples import photograph
+from twinshot import Classifier, GalleryError, InputError
+from twinshot.images import read_photo
+
+
+def scores(classifier, image):
+    return {one.label: one.score for one in classifier.classify([image], top=100)[0].top}
+
+
+def test_the_public_surface_is_small_and_every_error_shares_a_base():
+    public = [getattr(twinshot, name) for name in twinshot.__all__]
+    assert all(issubclass(kind, twinshot.TwinshotError) for kind in public if issubclass(kind, Exception))
+    assert {kind.__name__ for kind in public if not issubclass(kind, Exception)} == {
+        "Classifier",
+        "Prediction",
+        "Candidate",
+        "Enrolment",
+        "ClassInfo",
+    }
+
+
+def test_other_views_are_classified_from_one_photo(classifier, gallery, photos):
+    paths = [photos / label / "2.jpg" for label in ("rocket", "cat", "coffee")]
+    predictions = classifier.classify(paths, top=2)
+    assert [(one.path, one.label) for one in predictions] == [(str(path), path.parent.name) for path in paths]
+    first = predictions[0]
+    assert (first.best, first.score, first.confidence) == dataclasses.astuple(first.top[0])
+    assert first.top[0].score > first.top[1].score
+    assert 0.5 < first.confidence <= sum(one.confidence for one in first.top) <= 1
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        first.label = "other"
+
+
+def test_file_bytes_and_arrays_give_the_same_answer(classifier, gallery, photos):
+    path = photos / "cat" / "3.jpg"
+    rgb = read_photo(path).pixels
+    answers = classifier.classify([path, str(path), path.read_bytes(), rgb, np.asfortranarray(rgb)])
+    answers += classifier.classify(rgb[..., ::-1], channels="bgr") + classifier.classify(rgb[None])
+    assert [one.score for one in answers] == pytest.approx([answers[0].score] * 7, abs=1e-4)
+
+
+def test_an_answer_does_not_depend_on_the_batch(classifier, gallery, photos):
+    paths = sorted(photos.glob("*/[12].jpg"))
+    alone = [classifier.classify(path)[0].score for path in paths]
+    assert [one.score for one in classifier.classify(paths)] == pytest.approx(alone, abs=1e-4)
+
+
+def test_one_gallery_mixes_photos_text_and_both(tmp_path, default_bundle, photos):
+    with Classifier.open(tmp_path / "g", default_bundle) as classifier:
+        classifier.enroll("SKU-1", [photos / "rocket" / "0.jpg"], use_text=False)
+        classifier.enroll("SKU-2", sorted((photos / "coins").iterdir())[:3], text="old coins")
+        classifier.enroll("SKU-3", text="a tabby cat")
+        classifier.enroll("cup of espresso")
+        answers = classifier.classify([photos / name / "4.jpg" for name in ("rocket", "coins", "cat", "coffee")])
+        assert [one.best for one in answers] == ["SKU-1", "SKU-2", "SKU-3", "cup of espresso"]
+        listed = [(one.photos, one.text) for one in classifier.classes()]
+        assert listed == [(1, None), (3, "old coins"), (0, "a tabby cat"), (0, "cup of espresso")]
+
+        assert classifier.enroll("SKU-3", [photos / "cat" / "0.jpg"]).photos == 1
+        assert classifier.classes()[2].text == "a tabby cat"
+        assert classifier.classify([photos / "cat" / "4.jpg"])[0].score > answers[2].score
+
+
+def test_classes_are_independent_and_order_is_immaterial(classifier, gallery, tmp_path, bundle, photos):
+    query, cats = photos / "cat" / "5.jpg", sorted((photos / "cat").iterdir())[:3]
+    classifier.enroll("cat", cats[1:])
+    before = scores(classifier, query)
+    classifier.enroll("coins", [photos / "coins" / "0.jpg"])
+    classifier.remove("rocket")
+    assert scores(classifier, query)["cat"] == before["cat"]
+    with Classifier.open(tmp_path / "other", bundle) as other:
+        other.enroll("coffee", [photos / "coffee" / "0.jpg"])
+        other.enroll("cat", cats[::-1])
+        assert scores(other, query) == {label: before[label] for label in ("cat", "coffee")}
+
+
+def test_a_reopened_gallery_finds_its_bundle_and_answers_alike(classifier, gallery, photos):
+    with Classifier.open(gallery) as again:
+        assert again.classify(photos / "cat" / "1.jpg") == classifier.classify(photos / "cat" / "1.jpg")
+        assert (again.backend, again.precision) == ("cpu", "fp32")
+    with pytest.raises(GalleryError, match="closed"):
+        again.classes()
+
+
+def test_a_gallery_moves_together_with_its_bundle(tmp_path, bundle, photos):
+    shutil.copytree(bundle, tmp_path / "here" / "bundle")
+    with Classifier.open(tmp_path / "here" / "g", tmp_path / "here" / "bundle") as classifier:
+        classifier.enroll("cat", photos / "cat" / "0.jpg")
+    (tmp_path / "here").rename(tmp_path / "there")
+    with Classifier.open(tmp_path / "there" / "g") as classifier:
+        assert classifier.classify(photos / "cat" / "1.jpg")[0].label == "cat"
+
+
+def test_an_open_classifier_sees_anothers_changes(classifier, gallery, photos):
+    query = photos / "coins" / "1.jpg"
+    assert "coins" not in scores(classifier, query)
+    with Classifier.open(gallery) as other:
+        other.enroll("coins", photos / "coins" / "0.jpg")
+        assert classifier.classify(query)[0].label == "coins"
+        other.rename("coins", "money")
+        assert classifier.classify(query)[0].label == "money"
+        other.remove("money")
+        assert scores(classifier, query).keys() == {"cat", "coffee", "rocket"}
+
+
+def test_threads_enrol_and_classify_at_once(classifier, gallery, photos):
+    def work(number):
+        classifier.enroll(f"thing {number}", text=f"a wooden spoon number {number}")
+        return classifier.classify(photos / "cat" / "1.jpg")[0].label
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(work, range(12))) == {"cat"}
+    assert len(classifier.classes()) == 15
+
+
+def test_labels_in_any_script_match_in_either_normal_form(classifier, photos):
+    classifier.enroll(unicodedata.normalize("NFD", "café"), photos / "coffee" / "0.jpg")
+    assert classifier.enroll(" café ", photos / "coffee" / "1.jpg").photos == 2
+    assert "another script" in classifier.enroll("猫", photos / "cat" / "0.jpg").warnings[0]
+    classifier.enroll("x'); DROP TABLE classes; --", photos / "rocket" / "0.jpg")
+    assert [one.label for one in classifier.classes()] == ["café", "x'); DROP TABLE classes; --", "猫"]
+    assert classifier.classify(photos / "cat" / "1.jpg")[0].label == "猫"
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda c: c.enroll(""), "not empty"),
+        (lambda c: c.enroll("x" * 300), "limit of 256"),
+        (lambda c: c.enroll("two\nlines"), "control character"),
+        (lambda c: c.enroll("犬"), "another script"),
+        (lambda c: c.enroll("new", use_text=False), "neither photos nor text"),
+        (lambda c: c.enroll("new", text="a", use_text=False), "use_text"),
+        (lambda c: c.enroll("new", attributes={"red": 1}), "reads text"),
+        (lambda c: c.enroll("cat", [photograph("cat"), b"not an image"]), "not a readable image"),
+        (lambda c: c.enroll("cat", [photograph("cat") / 255]), "uint8"),
+        (lambda c: c.classify([photograph("cat")[..., 0]]), "shape"),
+        (lambda c: c.classify(None), "NoneType"),
+        (lambda c: c.classify(photograph("cat"), channels="rbg"), "channels"),
+        (lambda c: c.classify(photograph("cat"), top=0), "at least 1"),
+        (lambda c: c.rename("cat", "rocket"), "already has"),
+        (lambda c: c.remove("cofee"), "Did you mean 'coffee'"),
+        (lambda c: c.set_threshold(false_accept=5), "such as 0.05"),
+    ],
+)
+def test_bad_input_is_named_and_changes_nothing(classifier, gallery, call, message):
+    before = gallery.read_bytes()
+    with pytest.raises(InputError, match=message):
+        call(classifier)
+    assert gallery.read_bytes() == before
+    assert classifier.classify(photograph("cat"))[0].label == "cat"
+
+
+def test_an_empty_gallery_cannot_classify(classifier):
+    with pytest.raises(GalleryError, match="no classes"):
+        classifier.classify(photograph("cat"))

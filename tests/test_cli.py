@@ -1,0 +1,130 @@
+"""The commands, when all goes well and when they are used wrongly."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from samples import PHOTOGRAPHS, json_lines, photograph, save
+from twinshot.images import read_photo
+
+
+def listing(ok, gallery):
+    return {row["label"]: (row["photos"], row["text"]) for row in json_lines(ok("gallery", "list", gallery, "--json"))}
+
+
+def test_a_folder_of_class_folders_is_enrolled_and_classified(run, ok, bundle, photos, tmp_path):
+    for label in PHOTOGRAPHS:
+        save(tmp_path / "classes" / label / "nested" / "A.JPG", photograph(label))
+    for junk in (".DS_Store", "cat/._A.JPG", "cat/Thumbs.db", "cat/notes.txt"):
+        (tmp_path / "classes" / junk).write_bytes(b"junk")
+    enrolled = run("enroll", tmp_path / "g", tmp_path / "classes", "--bundle", bundle)
+    assert (enrolled.status, len(enrolled.out.splitlines())) == (0, len(PHOTOGRAPHS))
+    assert "Skipped 1 " in enrolled.err
+    assert listing(ok, tmp_path / "g") == {label: (1, label) for label in PHOTOGRAPHS}
+
+    ran = run("classify", tmp_path / "g", photos / "cat", photos / "rocket" / "1.jpg", "--json", "--top", 2)
+    answers = json_lines(ran.out)
+    assert [answer["label"] for answer in answers] == ["cat"] * 6 + ["rocket"]
+    assert list(answers[0]) == ["path", "label", "best", "score", "confidence", "top"]
+    assert len(answers[0]["top"]) == 2
+    assert "on the cpu back end" in ran.err
+    assert ok("classify", tmp_path / "g", photos / "cat" / "1.jpg").startswith(f"{photos / 'cat' / '1.jpg'}: cat (")
+
+
+def test_texts_come_from_the_label_an_option_or_a_table(ok, gallery, photos, tmp_path):
+    ok("enroll", gallery, "--label", "zebra")
+    ok("enroll", gallery, "--label", "cat", "--text", "a tabby", photos / "cat" / "1.jpg")
+    ok("enroll", gallery, "--label", "coins", "--no-text", photos / "coins" / "1.jpg")
+    (tmp_path / "t.csv").write_text("class;description\nA-1;a red, ripe apple\nrocket;a rocket on its pad\n")
+    ok("enroll", gallery, "--semantics", tmp_path / "t.csv")
+    assert listing(ok, gallery) == {
+        "A-1": (0, "a red, ripe apple"),
+        "cat": (2, "a tabby"),
+        "coffee": (1, "coffee"),
+        "coins": (1, None),
+        "rocket": (1, "a rocket on its pad"),
+        "zebra": (0, "zebra"),
+    }
+
+
+def test_classes_are_renamed_and_removed(run, ok, gallery):
+    ok("gallery", "rename", gallery, "cat", "[bold]Chelsea")
+    run("gallery", "remove", gallery, "coffee", "tea").failed_with("no class 'tea'")
+    ok("gallery", "remove", gallery, "rocket")
+    assert listing(ok, gallery) == {"[bold]Chelsea": (1, "cat"), "coffee": (1, "coffee")}
+    assert "[bold]Chelsea" in ok("gallery", "list", gallery)
+
+
+def test_one_bad_photo_does_not_stop_the_others(run, gallery, photos, tmp_path):
+    folder = shutil.copytree(photos / "cat", tmp_path / "cat")
+    (folder / "2.jpg").write_bytes(b"")
+    ran = run("classify", gallery, folder, "--json")
+    ran.failed_with("2.jpg")
+    assert len(json_lines(ran.out)) == 5
+
+    run("enroll", gallery, folder, "--label", "kitten").failed_with("2.jpg", "--skip-unreadable")
+    skipping = run("enroll", gallery, folder, "--label", "kitten", "--skip-unreadable")
+    assert (skipping.status, skipping.out) == (0, "Enrolled kitten: 5 photos (5 new)\n")
+    assert "2.jpg is not a readable image" in skipping.err
+
+
+def test_a_file_name_cannot_forge_lines_or_escape_codes(ok, gallery, tmp_path):
+    path = save(tmp_path / "a\nb\x1b[2J.jpg", photograph("cat"))
+    assert ok("classify", gallery, path).startswith(f"{tmp_path}/a\\nb\\x1b[2J.jpg: cat")
+    assert json_lines(ok("classify", gallery, path, "--json"))[0]["path"] == str(path)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "enroll g",
+        "enroll g photos --text cat",
+        "enroll g --label cat --text cat --no-text",
+        "classify g",
+        "classify g a.jpg --backend gpu",
+        "classify g a.jpg --top 0",
+        "export b --calibration photos",
+        "evaluate b photos --way many",
+        "evaluate b photos --shot 1,x",
+        "benchmark b --against keras",
+    ],
+)
+def test_wrong_usage_exits_with_2(run, arguments):
+    assert run(*arguments.split()).status == 2
+
+
+def test_classifying_imports_nothing_heavy(gallery, photos):
+    arguments = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "twinshot_cli",
+        "classify",
+        gallery,
+        photos / "cat" / "1.jpg",
+    ]
+    done = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip().split(".")[0] for line in done.stderr.splitlines()}
+    assert "onnxruntime" in imported
+    assert imported.isdisjoint({"torch", "onnx", "tokenizers", "matplotlib", "twinshot_training", "tensorrt_rtx"})
+
+
+def test_doctor_says_what_works_and_checks_every_graph(ok, bundle):
+    shown = ok("doctor", bundle)
+    assert "The cpu back end works" in shown
+    assert all(f"The {name} back end" in shown for name in ("tensorrt", "cuda"))
+    assert all(path.name in shown for path in bundle.glob("*.onnx"))
+
+
+def test_the_demo_says_what_its_queries_are_and_draws_them(ok, default_bundle, tmp_path):
+    shown = ok("demo", "--bundle", default_bundle, "--output", tmp_path)
+    assert "10 of 10 answers are right" in shown
+    assert "altered copies" in shown
+    assert read_photo(tmp_path / "contact-sheet.png").pixels.std() > 20
+
+
+def test_the_demo_takes_a_folder(ok, bundle, photos, tmp_path):
+    assert "of 24 answers" in ok("demo", photos, "--bundle", bundle, "--output", tmp_path)

@@ -1,0 +1,94 @@
+"""Installs outside the checkout. These need a package index."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+NO_NETWORK = """import sys
+def refuse(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        raise SystemExit("the network was used")
+sys.addaudithook(refuse)
+"""
+
+
+def call(*command, cwd, status=0):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run(list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def environment(folder):
+    """A new virtual environment's programs and its site-packages."""
+    call(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=folder)
+    return folder / "venv" / "bin", next((folder / "venv" / "lib").glob("*/site-packages"))
+
+
+def install(programs, *arguments):
+    call(sys.executable, "-m", "pip", "--python", programs / "python", "install", "-q", *arguments, cwd=programs)
+
+
+def enrols_and_classifies(programs, folder, photos):
+    for label in ("cat", "rocket"):
+        arguments = ["g", photos / label / "0.jpg", "--label", label, "--bundle", "bundle"]
+        call(programs / "twinshot", "enroll", *arguments, cwd=folder)
+    answer = call(programs / "twinshot", "classify", "g", photos / "rocket" / "2.jpg", "--json", cwd=folder)
+    return json.loads(answer.stdout)["label"] == "rocket"
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a repository of its own, so that uncommitted changes are tested too."""
+    folder = tmp_path_factory.mktemp("repository")
+    for name in ("runtime", "training", "calibration", "export", "cli"):
+        shutil.copytree(ROOT / name, folder / name)
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, folder)
+    for step in ("init -q", "add -A", "-c user.name=test -c user.email=test@localhost commit -qm snapshot"):
+        call("git", *step.split(), cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    call(sys.executable, "-m", "build", "--outdir", folder, repository, cwd=folder)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_install_exports_enrols_and_classifies(source, wheel, repository, photos, tmp_path):
+    programs, packages = environment(tmp_path)
+    install(programs, "--no-deps", wheel if source == "wheel" else f"git+{repository.as_uri()}")
+    # Torch is borrowed, being gigabytes. A path added so brings none of its own .pth files, hence not the checkout.
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    where = call(programs / "python", "-c", "import twinshot_export as m; print(m.__file__)", cwd=tmp_path)
+    assert where.stdout.startswith(str(packages))
+    call(programs / "twinshot", "export", "bundle", "--from", "resnet18", cwd=tmp_path)
+    assert enrols_and_classifies(programs, tmp_path, photos)
+
+
+def test_the_cpu_extra_alone_works_offline_from_a_copied_bundle(wheel, bundle, photos, tmp_path):
+    programs, packages = environment(tmp_path)
+    install(programs, f"{wheel}[cpu]")
+    assert not [*packages.glob("torch"), *packages.glob("onnx")]
+    (packages / "sitecustomize.py").write_text(NO_NETWORK)
+    shutil.copytree(bundle, tmp_path / "bundle")
+    assert enrols_and_classifies(programs, tmp_path, photos)
+    call(programs / "twinshot", "doctor", "bundle", cwd=tmp_path)
+    for command, extra in (("export b", "train"), ("train dcvae h f", "train"), ("calibrate bundle b", "calibrate")):
+        (line,) = call(programs / "twinshot", *command.split(), cwd=tmp_path, status=1).stderr.splitlines()
+        assert f"twinshot[{extra}]" in line
+
+    (packages / "sitecustomize.py").unlink()
+    install(programs, f"{wheel}[calibrate]")
+    call(programs / "twinshot", "calibrate", "bundle", "half", "--precision", "fp16", cwd=tmp_path)
+    assert not list(packages.glob("torch"))

@@ -1,0 +1,71 @@
+"""Unknown objects, thresholds, and the warnings of enrolment."""
+
+import json
+
+import cv2
+import pytest
+
+from samples import photograph, save
+from twinshot import Classifier
+
+
+@pytest.fixture
+def classifier(tmp_path, default_bundle):
+    with Classifier.open(tmp_path / "shop.gallery", default_bundle) as opened:
+        yield opened
+
+
+def test_a_single_class_of_one_photo_tells_known_from_unknown(classifier, photos):
+    classifier.enroll("cat", photos / "cat" / "0.jpg")
+    known, *strangers = classifier.classify([photos / name / "3.jpg" for name in ("cat", "rocket", "coins", "coffee")])
+    assert (known.label, known.confidence > 0.8) == ("cat", True)
+    for stranger in strangers:
+        assert (stranger.label, stranger.best) == (None, "cat")
+        assert stranger.score < classifier.threshold < known.score
+        assert stranger.confidence < 0.5
+
+
+def test_a_photo_to_reject_turns_away_its_like_until_reset(classifier, gallery, photos):
+    default = classifier.threshold
+    queries = [photos / "coins" / "2.jpg", photos / "cat" / "2.jpg"]
+    assert classifier.set_threshold(value=-100) == -100
+    assert classifier.classify(queries)[0].label is not None
+    classifier.set_threshold(reject=[photos / "coins" / "0.jpg"])
+    assert [one.label for one in classifier.classify(queries)] == [None, "cat"]
+    assert classifier.set_threshold(reset=True) == default
+
+
+def test_a_false_accept_rate_is_met_on_the_photos_to_reject(classifier, gallery, ok, photos):
+    strangers = sorted(photos.glob("[am]*/*.jpg"))
+    assert classifier.set_threshold(false_accept=0.01) > classifier.set_threshold(false_accept=0.25)
+    ok("gallery", "threshold", gallery, "--reject", photos / "astronaut", "--reject", photos / "motorcycle")
+    shown = json.loads(ok("gallery", "threshold", gallery, "--json"))
+    assert (shown["fitted_on"], shown["rejects"], shown["false_accept"]) == ("the photos to reject", 12, 0.25)
+    assert sum(one.score > shown["threshold"] for one in classifier.classify(strangers)) == 3
+
+    classifier.enroll("motorcycle", photograph("motorcycle_right.png"))
+    assert classifier.threshold > shown["threshold"]
+
+
+def test_different_classes_and_views_raise_no_warning(classifier, gallery, photos):
+    assert classifier.enroll("motorcycle", [photos / "motorcycle" / f"{n}.jpg" for n in (0, 3, 5)]).warnings == ()
+
+
+def test_a_duplicate_is_named_and_not_added(classifier, gallery, photos, tmp_path):
+    (tmp_path / "copy.jpg").write_bytes((photos / "cat" / "0.jpg").read_bytes())
+    enrolment = classifier.enroll("cat", tmp_path / "copy.jpg")
+    assert (enrolment.photos, enrolment.added) == (1, 0)
+    assert all(word in enrolment.warnings[0] for word in ("duplicate", "copy.jpg", "0.jpg"))
+
+
+def test_a_resized_copy_in_another_class_names_both_photos_and_both_classes(classifier, gallery, tmp_path):
+    smaller = save(tmp_path / "small.jpg", cv2.resize(photograph("cat"), None, fx=0.8, fy=0.8))
+    duplicate, look_alike = classifier.enroll("kitten", smaller).warnings
+    assert all(word in duplicate for word in ("duplicate", "small.jpg", "0.jpg", "'kitten'", "'cat'"))
+    assert "'kitten' looks like 'cat'" in look_alike
+
+
+def test_a_photo_that_does_not_fit_its_class_is_named(classifier, photos):
+    odd = photos / "rocket" / "0.jpg"
+    (warning,) = classifier.enroll("cat", [photos / "cat" / "0.jpg", odd, photos / "cat" / "3.jpg"]).warnings
+    assert warning.startswith(f"{odd} does not fit the other photos of 'cat'")

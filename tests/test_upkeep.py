@@ -1,0 +1,94 @@
+"""Adapting, merging and rebuilding a gallery."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from samples import json_lines, photograph
+from twinshot import Classifier, GalleryError, InputError
+
+
+def answers(classifier, photos):
+    return classifier.classify([photos / label / "4.jpg" for label in ("cat", "coffee", "rocket")])
+
+
+def labels(predictions):
+    return [one.label for one in predictions]
+
+
+@pytest.mark.parametrize("joint", [False, True])
+def test_adapting_changes_scores_and_is_undone_exactly(classifier, gallery, photos, joint):
+    classifier.enroll("wooden spoon")
+    before = answers(classifier, photos)
+    classifier.adapt(joint=joint)
+    adapted = answers(classifier, photos)
+    assert labels(adapted) == labels(before) == ["cat", "coffee", "rocket"]
+    assert adapted[0].score != before[0].score
+    classifier.undo_adapt()
+    assert answers(classifier, photos) == before
+
+
+def test_an_adapted_gallery_goes_on_enrolling_removing_and_merging(classifier, gallery, ok, bundle, photos, tmp_path):
+    ok("gallery", "adapt", gallery)
+    classifier.enroll("coins", photos / "coins" / "0.jpg")
+    classifier.remove("rocket")
+    with Classifier.open(tmp_path / "other", bundle) as other:
+        other.enroll("astronaut", photos / "astronaut" / "0.jpg")
+    classifier.merge(tmp_path / "other")
+    asked = ["coins", "astronaut", "cat", "coffee"]
+    for _ in ("adapted", "undone"):
+        assert labels(classifier.classify([photos / label / "2.jpg" for label in asked])) == asked
+        ok("gallery", "adapt", gallery, "--undo")
+
+
+def test_adapting_needs_two_classes_with_photos(classifier, photos):
+    classifier.enroll("cat", photos / "cat" / "0.jpg")
+    classifier.enroll("dog")
+    with pytest.raises(InputError, match="at least 2 classes with photos"):
+        classifier.adapt()
+
+
+def test_merging_joins_classes_by_label_across_models_and_only_reads_its_source(
+    classifier, gallery, ok, default_bundle, photos, tmp_path
+):
+    source = tmp_path / "other"
+    with Classifier.open(source, default_bundle) as other:
+        other.enroll("cat", [photos / "cat" / "0.jpg", photos / "cat" / "1.jpg"], text="a tabby cat")
+        other.enroll("coins", photos / "coins" / "0.jpg", use_text=False)
+    before = source.read_bytes()
+    for _ in range(2):
+        ok("gallery", "merge", gallery, source)
+        listed = [(one.label, one.photos, one.text) for one in classifier.classes()]
+        assert listed == [
+            ("cat", 2, "a tabby cat"),
+            ("coffee", 1, "coffee"),
+            ("coins", 1, None),
+            ("rocket", 1, "rocket"),
+        ]
+    assert classifier.classify(photos / "coins" / "3.jpg")[0].label == "coins"
+    assert source.read_bytes() == before
+
+
+def test_rebuilding_moves_to_another_model_without_the_original_photos(classifier, gallery, ok, default_bundle, photos):
+    classifier.enroll("astronaut", photograph("astronaut"))
+    classifier.enroll("motorcycle")
+    classifier.adapt()
+    listed = classifier.classes()
+    ok("gallery", "rebuild", gallery, "--bundle", default_bundle)
+    with pytest.raises(GalleryError, match="another model"):
+        answers(classifier, photos)
+    with Classifier.open(gallery) as moved:
+        assert moved.classes() == listed
+        assert labels(answers(moved, photos)) == ["cat", "coffee", "rocket"]
+        assert moved.classify(photos / "astronaut" / "1.jpg")[0].label == "astronaut"
+
+
+def test_rebuilding_restores_lost_features(gallery, run, ok, photos):
+    before = json_lines(ok("classify", gallery, photos / "cat", "--json"))
+    with closing(sqlite3.connect(gallery)) as database, database:
+        database.execute("UPDATE photos SET features = x'00'")
+        database.execute("DELETE FROM synthetic")
+    run("classify", gallery, photos / "cat").failed_with("damaged", "rebuild")
+    ok("gallery", "rebuild", gallery)
+    assert json_lines(ok("classify", gallery, photos / "cat", "--json")) == before
