@@ -53,6 +53,15 @@ def bundle(workshop):
 
 
 @pytest.fixture(scope="session")
+def int8_bundle(workshop, bundle, photos):
+    from twinshot_calibration.calibrate import Request, calibrate
+
+    if not (workshop / "resnet18-int8").exists():
+        calibrate(bundle, workshop / "resnet18-int8", Request("int8", photos))
+    return workshop / "resnet18-int8"
+
+
+@pytest.fixture(scope="session")
 def model(bundle):
     return Model(Bundle(bundle), "cpu")
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
@@ -54,7 +55,8 @@ def write_onnx(graph: TorchGraph, owner: nn.Module, path: Path) -> None:
                 module: nn.Module = _Positional(positional, owner)
                 shapes = (tuple({0: batch} if name in graph.batched else None for name in names),)
             else:  # a step: its backward pass must first become plain operators
-                module, shapes = make_fx(positional, core_aten_decompositions().materialize())(*example), None
+                decompositions: Any = core_aten_decompositions()
+                module, shapes = make_fx(positional, decompositions)(*example), None
             program = torch.onnx.export(
                 module.eval(),
                 example,

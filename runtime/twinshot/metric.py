@@ -11,18 +11,11 @@ from twinshot.errors import InputError
 from twinshot.support import Shot
 
 MIN_CLASSES = 2
-
-
-@dataclass(frozen=True)
-class Tuning:
-    colour: float = 0.5
-    between: float = 0.1
-    shrinkage: float = 0.7
-    few_rows: float = 50
-    few_classes: float = 2
-
-
-TUNING = Tuning()
+COLOUR_WEIGHTS = (0.3, 0.5)
+"""When classes have one photo, and when they have more: one photo's crops hide how much a class's colours vary."""
+SHRINKAGE = 0.7
+FEW_ROWS, FEW_CLASSES = 100, 2
+"""A gallery of about this size trusts its own covariance, and its own centre, by half."""
 
 
 @dataclass(frozen=True)
@@ -42,18 +35,15 @@ def place(rows: Floats, metric: Metric | None) -> Floats:
     return unit(similarities(centred, metric.matrix) if len(rows) < 256 else centred @ metric.matrix.T)
 
 
-def fit_metric(classes: Sequence[Sequence[Shot]], tuning: Tuning = TUNING) -> Metric:
+def fit_metric(classes: Sequence[Sequence[Shot]]) -> Metric:
     """Centre on the gallery, and whiten by its shrunk within-class covariance, which photos and crops both feed."""
     groups = [np.concatenate([shot.rows for shot in shots]) for shots in classes if shots]
     if len(groups) < MIN_CLASSES:
         raise InputError(f"Adapting needs at least {MIN_CLASSES} classes with photos, and there are {len(groups)}.")
     weights = np.ones(groups[0].shape[1], np.float32)
-    weights[-COLOUR_DIM:] = tuning.colour
+    weights[-COLOUR_DIM:] = np.interp(np.mean([len(shots) > 1 for shots in classes if shots]), (0, 1), COLOUR_WEIGHTS)
     means = np.stack([rows.mean(axis=0) for rows in groups])
-    middle = means.mean(axis=0)
     within = np.concatenate([rows - mean for rows, mean in zip(groups, means, strict=True)]) * weights
-    between = (means - middle) * weights
-    covariance = within.T @ within / len(within) + tuning.between * between.T @ between / len(between)
-    shrinkage = tuning.shrinkage * (1 + tuning.few_rows / max(len(within) - len(groups), 1))
-    matrix = whitening(covariance, shrinkage) * weights * shrinkage**0.5
-    return Metric(as_stored(middle * len(groups) / (len(groups) + tuning.few_classes)), as_stored(matrix))
+    shrinkage = SHRINKAGE * (1 + FEW_ROWS / max(len(within) - len(groups), 1))
+    matrix = whitening(within.T @ within / len(within), shrinkage) * weights * shrinkage**0.5
+    return Metric(as_stored(means.sum(axis=0) / (len(groups) + FEW_CLASSES)), as_stored(matrix))

@@ -11,7 +11,7 @@ from twinshot.index import Index
 from twinshot.metric import place
 from twinshot.scoring import threshold_for
 
-MIN_OWN_CLASSES = 8
+MIN_OWN_CLASSES = 4
 MAX_OWN_PHOTOS = 5
 
 

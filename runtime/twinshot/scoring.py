@@ -6,13 +6,15 @@ import numpy as np
 
 from twinshot.arrays import Array
 
-DEFAULT_FALSE_ACCEPT = 0.05
+DEFAULT_FALSE_ACCEPT = 0.03
 """The share of clear strangers that the default threshold may let in."""
+FEWEST_CLASSES = 5
+"""A smaller gallery has the threshold of one this large, and so lets in fewer."""
 
 
 def closeness(similarities: Array) -> Array:
-    """Minus the logarithm of the cosine distance: among look-alikes, a small lead in cosine is worth more."""
-    return np.asarray(-np.log1p(-np.minimum(similarities, 1) / 1.1))
+    """Cosines, stretched at both ends: a small lead is worth more among look-alikes, and where rivals are near 0."""
+    return np.asarray(0.2 * np.tanh(similarities / 0.2) - np.log1p(-np.minimum(similarities, 1) / 1.1))
 
 
 @dataclass(frozen=True)
@@ -22,8 +24,8 @@ class Scoring:
     A class known by name alone, one with a photo and one with many reach very different cosines, so the line from
     closeness to score depends on the number of photos; `scales` and `offsets` give it at each count in `photos`.
 
-    `clear` and `near` are the scores that a single class gives to the share `tails` of strangers: those from
-    another domain, and other classes of its own domain. `look_alike` is a cosine between two classes' centres that
+    `clear` and `near` are the scores that a single class gives to the share `tails` of strangers: those unlike
+    it from another domain, and other classes of its own domain. `look_alike` is a cosine between two classes' centres that
     classes which are easy to tell apart hardly ever reach.
     """
 
@@ -41,7 +43,7 @@ class Scoring:
         return np.asarray(scale * closeness(similarities) + offset)
 
     def default_threshold(self, n_classes: int) -> float:
-        return self._threshold(self.clear, DEFAULT_FALSE_ACCEPT, n_classes)
+        return self._threshold(self.clear, DEFAULT_FALSE_ACCEPT, max(n_classes, FEWEST_CLASSES))
 
     def near_threshold(self, false_accept: float, n_classes: int) -> float:
         return self._threshold(self.near, false_accept, n_classes)

@@ -93,8 +93,9 @@ class Database:
             self._closed = True
             self._connection.close()
 
-    def damaged(self, problem: str) -> GalleryError:
-        return GalleryError(f"The gallery {self.path} is damaged: {problem}. Restore it from a copy.")
+    def damaged(self, problem: str, *, derived: bool = False) -> GalleryError:
+        cure = "'twinshot gallery rebuild' makes it again" if derived else "Restore it from a copy"
+        return GalleryError(f"The gallery {self.path} is damaged: {problem}. {cure}.")
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:

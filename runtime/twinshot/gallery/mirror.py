@@ -48,7 +48,7 @@ class Mirror:
                 self.labels[self.positions[class_id]] = label
             width = store.dim + COLOUR_DIM
             if any(not isinstance(centre, bytes) or len(centre) != 2 * width for centre in centres):
-                raise store.damaged("a feature is missing or cut short")
+                raise store.damaged("a feature is missing or cut short", derived=True)
             self.index.put([self.positions[id_] for id_ in ids], store.unpack(b"".join(centres), width), photos)
         self.rejection = Rejection(self.index, store.setting("threshold"), self._rejects)
         self._revision, self._epoch = revision, epoch

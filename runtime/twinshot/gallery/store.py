@@ -179,10 +179,10 @@ class Store(Database):
 
     def unpack(self, blob: Any, width: int) -> Floats:
         if not isinstance(blob, bytes) or not blob or len(blob) % (2 * width):
-            raise self.damaged("a feature is missing or cut short")
+            raise self.damaged("a feature is missing or cut short", derived=True)
         rows = np.frombuffer(blob, "<f2").astype(np.float32).reshape(-1, width)
         if not np.isfinite(rows).all():
-            raise self.damaged("a feature is not a number")
+            raise self.damaged("a feature is not a number", derived=True)
         return rows
 
     def _pack(self, rows: Array) -> bytes:

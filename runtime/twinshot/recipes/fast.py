@@ -14,9 +14,9 @@ from twinshot.recipes.batches import mini_batches, sub_batch
 from twinshot.recipes.heads import FULL, VISUAL, Heads, noise, step_graph
 from twinshot.support import Support
 
-REACHES = (0.0, 0.25, 0.5, 1.0)
-"""Synthetic features lie along the way from the photos to the mixer's choice, and kNN takes the nearest. A query
-that is close to the photos never feels the name, so a name that is vague or wrong costs next to nothing."""
+REACHES = (0.0, 0.5, 1.0, 2.0)
+"""Synthetic features lie along the way from the photos to the mixer's choice and a little past it, and kNN takes the
+nearest. A query that is close to the photos never feels the name, so a vague name costs next to nothing."""
 MAX_SHARE = 0.999
 
 

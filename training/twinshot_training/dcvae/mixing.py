@@ -129,8 +129,11 @@ def train_mixer(
 
 
 def _episode_loss(shares: Tensor, semantic: Tensor, visual: Tensor, queries: Tensor, sharpness: Tensor) -> Tensor:
-    """Cross-entropy of each query's cosine to the nearest of each class's mixtures."""
-    reaches = torch.tensor(REACHES).reshape(-1, 1, 1)
+    """Cross-entropy of each query's cosine to the nearest of each class's mixtures.
+
+    These stop at the mixer's choice. The recipe goes past it, as the real decoder reads names better than a stand-in.
+    """
+    reaches = torch.tensor(REACHES).reshape(-1, 1, 1) / max(REACHES)
     mixtures = functional.normalize(reaches * shares * semantic + (1 - shares + 1e-3) * visual, dim=-1)
     way = len(shares) // EPISODES_A_STEP
     cosines = torch.einsum(

@@ -44,6 +44,7 @@ class Pool:
         self.queries = [np.stack([shot.rows[0] for shot in base.shots[_n_supports(base) :]]) for base in classes]
         self.plain_queries = [unit(base.plain[_n_supports(base) :]) for base in classes]
         self.domains = _domains(classes)
+        self.centres = unit(np.stack([base.features.mean(axis=0) for base in classes]))
         self._enrolled: list[dict[int, list[Enrolled]]] = []
         for done, base in enumerate(classes, 1):
             ways = {count: [self._enrol(base, count, heads) for _ in range(DRAWS[count])] for count in self.kinds}
