@@ -94,7 +94,7 @@ class Ran:
 
     def failed_with(self, *words):
         """Exit status 1, and a last line that holds the words and is the only error."""
-        errors = [line for line in self.err.splitlines() if not line.startswith("Running ")]
+        errors = [line for line in self.err.splitlines() if not line.startswith(("Running ", "Building "))]
         assert (self.status, len(errors)) == (1, 1), self.err
         assert errors[0].startswith("Error: ")
         assert all(word in errors[0] for word in words), errors[0]

@@ -1,7 +1,7 @@
 """A colour histogram of each view.
 
-Pretrained backbones are taught to ignore colour, which is often all that tells two products apart. An adapted
-gallery learns from its own photos how far to trust it.
+Pretrained backbones are taught to ignore colour, which is often all that tells two products apart. It breaks ties
+in any gallery, and an adapted one learns from its own photos how much further to trust it.
 """
 
 from collections.abc import Sequence

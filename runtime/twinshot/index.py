@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from twinshot.arrays import Array, Floats, as_stored, similarities
+from twinshot.colour import COLOUR_DIM
 from twinshot.manifest import Card
 from twinshot.metric import Metric, place
 from twinshot.scoring import confidences
@@ -38,7 +39,7 @@ class Index:
         self.metric, self._load = metric, load
         self.scoring = card.scoring if metric is None else card.adapted_scoring
         self.k = card.recipes["fast"].k
-        self.centres = np.empty((0, card.dim if metric is None else len(metric.centre)), np.float32)
+        self.centres = np.empty((0, card.dim + COLOUR_DIM), np.float32)
         self.n_photos = np.empty(0, np.int64)
         self._rows: dict[int, Floats] = {}
 

@@ -11,6 +11,8 @@ from twinshot.errors import InputError
 from twinshot.support import Shot
 
 MIN_CLASSES = 2
+TIE_BREAK = 0.15
+"""The weight of colour without a metric: enough to part look-alikes, and too little to mislead where colour varies."""
 COLOUR_WEIGHTS = (0.3, 0.5)
 """When classes have one photo, and when they have more: one photo's crops hide how much a class's colours vary."""
 SHRINKAGE = 0.7
@@ -27,9 +29,9 @@ class Metric:
 
 
 def place(rows: Floats, metric: Metric | None) -> Floats:
-    """Map (n, dim + COLOUR_DIM) rows to the unit vectors that a search compares. Without a metric, colour is unused."""
+    """Map (n, dim + COLOUR_DIM) rows to the unit vectors that a search compares."""
     if metric is None:
-        return unit(rows[:, :-COLOUR_DIM])
+        return unit(np.hstack([unit(rows[:, :-COLOUR_DIM]), TIE_BREAK * rows[:, -COLOUR_DIM:]]))
     centred = rows - metric.centre
     centred[~rows[:, -COLOUR_DIM:].any(axis=1), -COLOUR_DIM:] = 0  # a class without photos has the usual colours
     return unit(similarities(centred, metric.matrix) if len(rows) < 256 else centred @ metric.matrix.T)

@@ -24,8 +24,8 @@ class Scoring:
     A class known by name alone, one with a photo and one with many reach very different cosines, so the line from
     closeness to score depends on the number of photos; `scales` and `offsets` give it at each count in `photos`.
 
-    `clear` and `near` are the scores that a single class gives to the share `tails` of strangers: those unlike
-    it from another domain, and other classes of its own domain. `look_alike` is a cosine between two classes' centres that
+    `clear` and `near` are the scores that a single class gives to the share `tails` of strangers: unlike classes
+    of another domain, and other classes of its own. `look_alike` is a cosine between two classes' centres that
     classes which are easy to tell apart hardly ever reach.
     """
 

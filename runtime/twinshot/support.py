@@ -8,6 +8,9 @@ import numpy as np
 from twinshot.arrays import Floats, Tensors, similarities, unit
 from twinshot.colour import COLOUR_DIM
 
+WHOLE_WEIGHT = 4
+"""A whole view counts as this many crops in its class's mean, since queries are whole views."""
+
 
 def project(features: Floats, space: Tensors) -> Floats:
     """From a backbone's (n, dim) outputs to the heads' space: centred, whitened, and of unit length."""
@@ -45,12 +48,20 @@ class Support:
 
     @property
     def prototype(self) -> Floats:
-        return self.features.mean(axis=0)
+        return self._mean_row()[:-COLOUR_DIM]
 
     def rows(self, synthetic: Floats) -> Floats:
-        """Real rows, then synthetic ones, which borrow the real ones' mean colours (zero without photos)."""
-        real = [shot.rows for shot in self.shots]
-        colours = np.zeros((len(synthetic), COLOUR_DIM), np.float32)
-        if real:
-            colours += np.concatenate(real)[:, -COLOUR_DIM:].mean(axis=0)
-        return np.concatenate([*real, np.hstack([synthetic, colours])])
+        """Real rows, then synthetic ones, which borrow the real ones' mean colours (zero without photos).
+
+        Real rows are drawn half-way to the class's mean, so that a chance likeness to one photo counts for less.
+        """
+        if not self.shots:
+            return np.pad(synthetic, ((0, 0), (0, COLOUR_DIM)))
+        mean = self._mean_row()
+        real = (np.concatenate([shot.rows for shot in self.shots]) + mean) / 2
+        real[:, :-COLOUR_DIM] = unit(real[:, :-COLOUR_DIM])
+        return np.concatenate([real, np.hstack([synthetic, np.tile(mean[-COLOUR_DIM:], (len(synthetic), 1))])])
+
+    def _mean_row(self) -> Floats:
+        weights = np.concatenate([[WHOLE_WEIGHT] + [1] * (len(shot.rows) - 1) for shot in self.shots], dtype=np.float32)
+        return np.average(np.concatenate([shot.rows for shot in self.shots]), axis=0, weights=weights)

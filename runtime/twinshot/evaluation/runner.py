@@ -113,7 +113,7 @@ class _Runner:
         if plan.recipe == "paper":
             supports = [self._support(*pair) for pair in classes]
             pairs = zip(supports, paper.augment(self._model.heads, supports), strict=True)
-            features = [support.rows(synthetic)[:, :-COLOUR_DIM] for support, synthetic in pairs]
+            features = [np.vstack([one.features, synthetic]) if one.shots else synthetic for one, synthetic in pairs]
             return paper.vote(features, queries[:, :-COLOUR_DIM], card.recipes["paper"].k), None
 
         metric = fit_metric([self._support(*pair).shots for pair in classes]) if plan.adapt else None

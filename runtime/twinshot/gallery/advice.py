@@ -26,7 +26,8 @@ def advise(mirror: Mirror, class_id: int, added: Sequence[NewPhoto], said: set[f
     pairs = list(_duplicates(mirror, position, new, photos, neighbours))
     if neighbours and nearness[neighbours[0]] > mirror.index.scoring.look_alike:
         label, other = mirror.labels[position], mirror.labels[neighbours[0]]
-        pairs.append((frozenset({label, other}), f"{label!r} looks like {other!r}, so the two may be confused."))
+        advice = "" if mirror.index.metric else " More photos and 'gallery adapt' help."
+        pairs.append((frozenset({label, other}), f"{label!r} looks like {other!r}; they may be confused.{advice}"))
     warnings = []
     for pair, warning in pairs:
         if pair not in said:

@@ -49,7 +49,7 @@ class Batches:
         rows = self._starts[classes] + torch.randint(2**31, (size,), generator=generator) % self._counts[classes]
         blend = torch.rand(size, 1, generator=generator).sqrt()
         semantics = functional.normalize(torch.lerp(self._semantics[classes, 0], self._semantics[classes, 1], blend))
-        blur = torch.randn(size, width, generator=generator) * self._settings.semantic_noise / width**0.5
+        blur = torch.randn(size, width, generator=generator) * self._settings.semantic_noise
         return {
             "features": self._features[rows],
             "prototypes": self._prototypes[classes],

@@ -15,6 +15,7 @@ from torch.nn import functional
 from twinshot.arrays import Floats, Progress
 from twinshot.recipes.fast import REACHES
 from twinshot.recipes.heads import evidence
+from twinshot.support import Support
 from twinshot_training.dcvae.data import BaseClass
 from twinshot_training.dcvae.fit import Batches, descend
 from twinshot_training.dcvae.model import Dcvae, squared_error
@@ -88,7 +89,7 @@ class _Episodes:
         for index in generator.choice(members, self._way, replace=False):
             photos = self._classes[index].shots
             order, count = generator.permutation(len(photos)), min(shots, len(photos) - 1)
-            prototype = np.concatenate([photos[at].features for at in order[:count]]).mean(axis=0)
+            prototype = Support([photos[at] for at in order[:count]], None).prototype
             queries = np.stack([photos[at].features[0] for at in np.resize(order[count:], QUERIES)])
             if names == "meaningless" and len(self._nonsense[0]):
                 at = generator.integers(len(self._nonsense[0]))
@@ -119,7 +120,7 @@ def train_mixer(
     for step in range(steps):
         drawn = [row for _ in range(EPISODES_A_STEP) for row in episodes.draw()]
         semantics, named, prototypes, queries, counts = (np.stack(column) for column in zip(*drawn, strict=True))
-        blur = torch.randn(semantics.shape) * settings.semantic_noise / semantics.shape[1] ** 0.5
+        blur = torch.randn(semantics.shape) * settings.semantic_noise
         shares = mixer(torch.from_numpy(semantics) + blur, torch.from_numpy(evidence(named, prototypes, counts)))
         twins = (torch.from_numpy(named), torch.from_numpy(_at_centre(model.visual_decoder, prototypes)))
         descend(optimiser, _episode_loss(shares, *twins, torch.from_numpy(queries), sharpness), 1e-3, step / steps)

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 
 from twinshot.manifest import Recipe
 
-FAST = Recipe(steps_one_shot=3, steps=3, rate=0.005, rows=8, n_synthetic=16, k=3)
+FAST = Recipe(steps_one_shot=3, steps=3, rate=0.005, rows=8, n_synthetic=16, k=2)
 PAPER = Recipe(steps_one_shot=50, steps=100, rate=1e-4, rows=32, n_synthetic=100, k=5)
 
 
 @dataclass(frozen=True)
 class Settings:
-    """`semantic_noise` is the length of the noise added to a unit semantic vector, afresh at every step. Without
-    it the semantic decoder learns the training names by heart. `shrinkage` softens the whitening.
+    """`semantic_noise` is the deviation of the noise added to each value of a unit semantic vector at every step.
+    Without it the semantic decoder learns the training names by heart. `shrinkage` softens the whitening.
     """
 
     steps: int = 2000
@@ -19,8 +19,8 @@ class Settings:
     rate: float = 2e-3
     weight_decay: float = 0.05
     kl_weight: float = 10.0
-    semantic_noise: float = 2.0
-    shrinkage: float = 1.5
+    semantic_noise: float = 0.1
+    shrinkage: float = 2.0
     episodic_mixer: bool = True
     max_photos: int | None = None
     seed: int = 0
