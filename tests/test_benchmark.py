@@ -54,7 +54,7 @@ def test_every_stage_is_measured_beside_the_peers(ok, bundle, photos, tmp_path):
     assert any(runner.startswith("openvino") for _, runner, _ in timings)
     ours, theirs = (timings["file to label", runner, 1]["p50"] for runner in ("cpu fp32", "torch eager"))
     assert result["ratios"]["file to label: torch eager / cpu fp32"] == pytest.approx(theirs / ours, abs=1e-3)
-    assert result["agreements"][-1] == {"classes": 40, "real_classes": 6, "queries": 30, "agreed": 30}
+    assert result["agreements"] == [{"classes": 4, "queries": 30, "agreed": 30}]
     assert result["versions"]["onnxruntime"]
     assert read_photo(tmp_path / "plot.png").pixels.std() > 10
 

@@ -17,7 +17,6 @@ from twinshot.backends.ort import CpuBackend
 from twinshot.bundle import Bundle
 from twinshot_calibration import calibrate, int8
 from twinshot_calibration.editing import Editor
-from twinshot_calibration.equalising import equalise
 from twinshot_calibration.fp16 import to_fp16, too_large
 from twinshot_calibration.gate import Gate
 from twinshot_calibration.observing import features, observe
@@ -48,8 +47,8 @@ def tiny(outlier=1.0):
     return model
 
 
-def agreement(first, second, views=VIEWS):
-    return (features(first, views) * features(second, views)).sum(axis=1).min()
+def agreement(first, second):
+    return (features(first, VIEWS) * features(second, VIEWS)).sum(axis=1).min()
 
 
 def test_a_sensitive_layer_is_found_by_measurement_and_left_in_float():
@@ -81,14 +80,6 @@ def test_fp16_keeps_norms_and_large_tensors_in_fp32():
     assert agreement(model, half) > 0.9999
 
 
-def test_equalising_leaves_the_function_as_it_was(default_bundle, model, photos):
-    backbone = onnx.load(default_bundle / "backbone.onnx")
-    views = from_folder(photos, model.card.preprocessing, 8).calibration
-    equalised = equalise(backbone, views[:2], no_progress)
-    assert {tensor.name for tensor in equalised.graph.initializer} != {one.name for one in backbone.graph.initializer}
-    assert agreement(backbone, equalised, views[2:]) > 0.99999
-
-
 @pytest.mark.parametrize("method", METHODS)
 @given(st.integers(0, 999), st.floats(1e-3, 1e3), st.booleans())
 def test_a_range_holds_zero_and_nearly_every_value(method, seed, scale, rectified):
@@ -96,6 +87,15 @@ def test_a_range_holds_zero_and_nearly_every_value(method, seed, scale, rectifie
     low, high = gather([("x", values)])["x"].range(method)
     assert min(values.min(), 0) <= low <= 0 < high <= values.max()
     assert np.mean((values >= low) & (values <= high)) > 0.995
+
+
+@given(st.integers(0, 999), st.sampled_from([1, 3, 7]))
+def test_a_rounded_kernel_keeps_its_sum(seed, side):
+    levels = np.random.default_rng(seed).uniform(-64, 64, (4, 3, side, side))
+    rounded = int8.round_kernels(levels)
+    assert (rounded == np.round(rounded)).all()
+    assert np.abs(rounded - levels).max() < 1
+    assert np.abs((rounded - levels).sum(axis=(2, 3))).max() <= 0.5
 
 
 def test_only_minmax_stretches_to_a_lone_outlier():

@@ -35,6 +35,7 @@ def table(tmp_path_factory):
         "class;red;round\nGRANNY SMITH;0,25;1\nPear;0,5;-2\n",
         "class\tred\tround\t\ngranny-smith\t0.25\t1\t\npear\t0.5\t-2\t\n",
         'Fruit, spring 2026;;\n;;\nclass;red;round\n"Granny Smith"; 0,25 ;1\npear;0,5;-2\n',
+        "red,round,Class\n0.25,1,Granny Smith\n0.5,-2,pear\n",
         "sep=;\n;red;round\nGranny Smith;0,25;1\npear;0,5;-2\n",
         'class,red,round\rGranny Smith,"0,25",1\rpear,"0,5",-2\r',
     ],
@@ -71,6 +72,13 @@ def test_any_description_survives_a_spreadsheet(table, texts, delimiter):
 def test_a_faulty_or_ambiguous_table_names_the_cause(table, content, message):
     with pytest.raises(InputError, match=message):
         table(content).attributes("pear")
+
+
+def test_a_model_takes_only_its_own_attributes(table):
+    read = table("class,remarks,Is Red\npear,checked,0.5\n")
+    assert read.attributes("pear", ["is_red"]) == {"is_red": 0.5}
+    with pytest.raises(InputError, match="such as 'round'"):
+        read.attributes("pear", ["is_red", "round"])
 
 
 @given(st.text(max_size=40))

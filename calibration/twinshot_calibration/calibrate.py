@@ -20,7 +20,6 @@ from twinshot.files import new_folder
 from twinshot.manifest import Variant
 from twinshot.probes import Probes
 from twinshot_calibration import int8
-from twinshot_calibration.equalising import equalise
 from twinshot_calibration.fp16 import to_fp16, too_large
 from twinshot_calibration.gate import Gate, Verdict
 from twinshot_calibration.observing import features, observe
@@ -113,7 +112,6 @@ def _graphs(
         yield variant_for("cpu", 1), *chosen(partial(int8.dynamic_for_cpu, model), int8.layer_inputs(model, "MatMul"))
         if request.target == "cpu":
             return
-    model = equalise(model, views, progress)
     seen = gather(observe(model, int8.ranged_tensors(model), views, "Measuring ranges", progress))
     ranges, layers = {name: values.range(request.method) for name, values in seen.items()}, int8.layer_inputs(model)
     if request.target != "gpu" and convolutional:

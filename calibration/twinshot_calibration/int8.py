@@ -123,12 +123,25 @@ def static_for_cpu(model: onnx.ModelProto, layers: Collection[str], ranges: Rang
                 bias = editor.array(node.input[2])
                 steps = np.maximum(steps, (np.abs(bias) / scales[node.input[0]] / 2**30).reshape(steps.shape))
                 inputs[2] = _stored(editor, bias, steps.ravel() * scales[node.input[0]], np.int32)
-            inputs[1] = _stored(editor, weight, steps, np.int8)
+            inputs[1] = _stored(editor, round_kernels(weight / steps) * steps, steps, np.int8)
         editor.keep(node, inputs)
         for name in filter(spans.__contains__, node.output):
             zero = np.array(np.round(-spans[name][0] / scales[name]), np.uint8)
             rounded[name] = _pair(editor, name, scales[name], zero)
     return editor.finish()
+
+
+def round_kernels(levels: Array) -> Array:
+    """Round (out, in, ...) weights so that each kernel keeps its sum, which is most of what a smooth input sees.
+
+    The weights that were nearest to rounding the other way make up the difference (after SQuant, Guo et al. 2022).
+    """
+    exact = levels.reshape(*levels.shape[:2], -1)
+    rounded = np.round(exact)
+    lacking = np.round((exact - rounded).sum(axis=2, keepdims=True))
+    rank = ((rounded - exact) * np.sign(lacking)).argsort(axis=2).argsort(axis=2)
+    rounded += np.sign(lacking) * (rank < np.abs(lacking))
+    return rounded.clip(-CPU_WEIGHT_LEVELS, CPU_WEIGHT_LEVELS).reshape(levels.shape)
 
 
 def _stored(editor: Editor, values: Array, scales: Array, dtype: type) -> str:

@@ -104,7 +104,7 @@ def benchmark(
         console.table([(name, f"{value:.3f}") for name, value in ratios.items()])
         for one in measured.agreements:
             console.result(
-                f"Among {one.classes} classes ({one.real_classes} real), the search agrees with an exhaustive one "
+                f"Among {one.classes} real classes, the search agrees with an exhaustive one "
                 f"on {one.agreed} of {one.queries} queries"
             )
     if plot:

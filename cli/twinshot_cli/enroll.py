@@ -12,7 +12,7 @@ from twinshot.gallery.opened import OpenGallery, check_gallery, open_model
 from twinshot.labels import clean_label
 from twinshot.semantics.table import read_table
 from twinshot_cli import options
-from twinshot_cli.console import Meter
+from twinshot_cli.console import Meter, log
 from twinshot_cli.opening import announce, report_enrolments, report_skipped
 
 
@@ -48,6 +48,7 @@ def enroll(
     if label is not None:
         classes = {clean_label(label): finder.photos(paths or ())}
     elif table is not None and not paths:
+        log.info("Enrolling each row of %s below its header, which has the column %r.", table.path, table.columns[0])
         classes = {clean_label(name): [] for name in table.labels}
     else:
         classes = finder.all_classes(paths or ())

@@ -9,7 +9,7 @@ from twinshot.arrays import Array, Floats, as_stored, similarities
 from twinshot.colour import COLOUR_DIM
 from twinshot.manifest import Card
 from twinshot.metric import Metric, place
-from twinshot.scoring import confidences
+from twinshot.scoring import closeness, confidences
 
 SHORTLIST = 32
 
@@ -59,6 +59,7 @@ class Index:
             self.centres = np.pad(self.centres, ((0, more), (0, 0)))
             self.n_photos = np.pad(self.n_photos, (0, more))
         self.centres[positions], self.n_photos[positions] = place(centres, self.metric), n_photos
+        self._lines = self.scoring.lines(self.n_photos)
         for position in positions:
             self._rows.pop(position, None)
 
@@ -66,20 +67,32 @@ class Index:
         self, queries: Floats, top: int = 1, *, shortlist: int = SHORTLIST, without: int | None = None
     ) -> Ranking:
         """Rank the classes for (n_queries, dim + COLOUR_DIM) rows, as if the class `without` were not there."""
-        points = place(queries, self.metric)
-        scores = self.scoring.scores(similarities(points, self.centres), self.n_photos)
-        if without is not None:
-            scores[:, without] = -np.inf
         size = min(max(shortlist, top), len(self) - (without is not None))
-        listed = np.sort(np.argpartition(-scores, size - 1, axis=1)[:, :size], axis=1)
-        exact = np.empty(listed.shape, np.float32)
-        for position in np.unique(listed).tolist():
-            asking, slots = np.nonzero(listed == position)
-            exact[asking, slots] = nearest_mean(self._placed(position), points[asking], self.k)
-        exact_scores = self.scoring.scores(exact, self.n_photos[listed])
-        np.put_along_axis(scores, listed, exact_scores, axis=1)
-        best = np.take_along_axis(listed, np.argsort(-exact_scores, axis=1, kind="stable")[:, :top], axis=1)
-        return Ranking(best, *(np.take_along_axis(values, best, axis=1) for values in (scores, confidences(scores))))
+        ranked = [self._rank(point, size, top, without) for point in place(queries, self.metric)]
+        return Ranking(*map(np.array, zip(*ranked, strict=True)))
+
+    def _rank(self, point: Floats, size: int, top: int, without: int | None) -> tuple[Array, Array, Array]:
+        """Classes off the shortlist keep their centre's score, which still counts in the confidences."""
+        scales, offsets = self._lines
+        scores, listed = np.empty(size), np.arange(size)
+        if size < len(self):
+            scores = scales * closeness(similarities(point[None], self.centres)[0]) + offsets
+            if without is not None:
+                scores[without] = -np.inf
+            listed = np.sort(np.argpartition(-scores, size - 1)[:size])
+        scores[listed] = exact = scales[listed] * closeness(self._nearest_means(point, listed)) + offsets[listed]
+        best = listed[np.argsort(-exact, kind="stable")[:top]]
+        return best, scores[best], confidences(scores[None])[0, best]
+
+    def _nearest_means(self, point: Floats, positions: Array) -> Array:
+        """`nearest_mean` of one point and several classes, in few enough calls to be quick at batch 1."""
+        parts = [np.einsum("rd,d->r", self._placed(position), point) for position in positions.tolist()]
+        counts = np.array([len(part) for part in parts])
+        filled = np.arange(counts.max()) >= counts.max() - counts[:, None]
+        cosines = np.full(filled.shape, -np.inf, np.float32)
+        cosines[filled] = np.concatenate(parts)
+        cosines.sort()
+        return np.asarray(cosines[:, -self.k :].sum(axis=1, where=filled[:, -self.k :]) / np.minimum(counts, self.k))
 
     def _placed(self, position: int) -> Floats:
         if position not in self._rows:

@@ -1,5 +1,6 @@
 """From similarities to scores, confidences and thresholds, with constants fitted on validation classes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,8 +40,12 @@ class Scoring:
 
     def scores(self, similarities: Array, n_photos: Array) -> Array:
         """Both are (..., n_classes), or broadcast to that."""
-        scale, offset = (np.interp(n_photos, self.photos, knots) for knots in (self.scales, self.offsets))
+        scale, offset = self.lines(n_photos)
         return np.asarray(scale * closeness(similarities) + offset)
+
+    def lines(self, n_photos: Array | Sequence[int]) -> Array:
+        """The scale and the offset for each number of photos, along a new first axis."""
+        return np.array([np.interp(n_photos, self.photos, knots) for knots in (self.scales, self.offsets)])
 
     def default_threshold(self, n_classes: int) -> float:
         return self._threshold(self.clear, DEFAULT_FALSE_ACCEPT, max(n_classes, FEWEST_CLASSES))
@@ -56,9 +61,9 @@ class Scoring:
 
 def confidences(scores: Array) -> Array:
     """Probabilities from (n_queries, n_classes) scores. What is left of 1 is the chance of a stranger."""
-    stranger = np.log(scores.shape[1])
-    total = np.logaddexp(np.logaddexp.reduce(scores, axis=1, keepdims=True), stranger)
-    return np.asarray(np.exp(scores - total))
+    shift = scores.max(axis=1, keepdims=True, initial=0)
+    odds = np.exp(scores - shift)
+    return np.asarray(odds / (odds.sum(axis=1, keepdims=True) + scores.shape[1] * np.exp(-shift)))
 
 
 def threshold_for(strangers: Array, false_accept: float) -> float:

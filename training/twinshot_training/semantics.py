@@ -47,7 +47,7 @@ class ClassSemantics:
         None, with a warning, for a class that the space does not understand.
         """
         described = self.table is not None and (label in self.table or self.spec.kind == "attributes")
-        description = describe(self.table, label, self.spec.kind) if self.table and described else None
+        description = describe(self.table, label, self.spec) if self.table and described else None
         meaning = self.space.encode(description or label)
         if meaning.note:
             log.warning("%r%s: %s.", label, " is left out" if meaning.vector is None else "", meaning.note)

@@ -42,10 +42,9 @@ class Workload:
 
 @dataclass(frozen=True)
 class Agreement:
-    """Of so many real `queries`, the search gave the exhaustive search's class for `agreed`."""
+    """Of so many real `queries` to real classes, the search gave the exhaustive search's class for `agreed`."""
 
     classes: int
-    real_classes: int
     queries: int
     agreed: int
 
@@ -116,7 +115,8 @@ def measure(
         commands = {jobs.runner_name(one): command(one, folder / f"{smallest}.gallery", photos[0]) for one in models}
         commands |= {peer.name: peer.command(photos[0], folder / "centroids.npy") for peer in peers if peer.command}
         timings += cold_starts(commands, work.cold_runs, progress) if work.cold_runs else []
-        agreements = [_agreement(gallery, stock) for gallery in galleries.values()] if work.classes else []
+        real = [gallery for size, gallery in galleries.items() if work.classes and size <= len(stock.classes)]
+        agreements = [_agreement(gallery, stock) for gallery in real]
     return Measured(timings, agreements)
 
 
@@ -143,8 +143,6 @@ def _search_memory(opened: OpenGallery, queries: Floats) -> float:
 def _agreement(opened: OpenGallery, stock: Stock) -> Agreement:
     with opened.store.reading():
         opened.mirror.refresh()
-        index, agreed = opened.mirror.index, 0
-        for start in range(0, len(stock.queries), 512):
-            part = stock.queries[start : start + 512]
-            agreed += int((index.search(part).classes == index.search(part, shortlist=len(index)).classes).sum())
-    return Agreement(len(index), min(len(index), len(stock.classes)), len(stock.queries), agreed)
+        index, queries = opened.mirror.index, stock.queries
+        agreed = int((index.search(queries).classes == index.search(queries, shortlist=len(index)).classes).sum())
+    return Agreement(len(index), len(stock.queries), agreed)

@@ -62,13 +62,13 @@ class _Runner:
         self._class_rows = lru_cache(maxsize=4096)(self._enrol)  # the fast recipe sees one class at a time
 
     def _understand(self, labels: list[str], table: Table | None) -> dict[str, Floats | None]:
-        plan, kind = self._plan, self._model.card.semantics.kind
+        plan, spec = self._plan, self._model.card.semantics
         if plan.names == "none":
             return dict.fromkeys(labels)
         semantics, warnings = {}, []
         for number, label in enumerate(labels):
             name = f"SKU-{1000 + 37 * number}" if plan.names == "meaningless" else label
-            description = (describe(table, label, kind) if table else None) or name
+            description = (describe(table, label, spec) if table else None) or name
             semantics[label], warning = understand(
                 self._model, label, description, min(plan.shots) * (not plan.text_only)
             )

@@ -19,7 +19,7 @@ def class_descriptions(
     model: Model, labels: Iterable[str], text: str | None, table: Table | None
 ) -> dict[str, Description | None]:
     """What the table says of each class, or else `text`."""
-    given = {label: describe(table, label, model.card.semantics.kind) if table else text for label in labels}
+    given = {label: describe(table, label, model.card.semantics) if table else text for label in labels}
     return {label: clean_text(said) if isinstance(said, str) else said for label, said in given.items()}
 
 

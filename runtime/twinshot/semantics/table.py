@@ -4,19 +4,22 @@ import csv
 import io
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from twinshot.errors import InputError, reason
 from twinshot.labels import as_words
+from twinshot.manifest import Semantics
 from twinshot.semantics.spaces import Description
 
 MAX_TABLE_BYTES = 256 * 2**20
+_LABEL_HEADINGS = ("class", "label", "class name", "name")
 
 
 @dataclass(frozen=True)
 class Table:
-    """A header, then a row a class with its label first. Labels match in any case and with `_` or `-` for spaces."""
+    """A header, then a row a class. Labels and headings match in any case and with `_` or `-` for spaces."""
 
     path: Path
     columns: tuple[str, ...]
@@ -36,9 +39,12 @@ class Table:
             )
         return self._row(label)[named[0] if named else 0] or None
 
-    def attributes(self, label: str) -> dict[str, float]:
-        cells = zip(self.columns, self._row(label), strict=True)
-        return {column: self._number(cell, label, column) for column, cell in cells}
+    def attributes(self, label: str, names: Sequence[str] = ()) -> dict[str, float]:
+        """The class's numbers in the columns that are named, or in all."""
+        cells = dict(zip(map(as_words, self.columns), self._row(label), strict=True))
+        if missing := [name for name in names if as_words(name) not in cells]:
+            raise InputError(f"{self.path} lacks {len(missing)} of the model's attributes, such as {missing[0]!r}.")
+        return {name: self._number(cells[as_words(name)], label, name) for name in names or self.columns}
 
     def _row(self, label: str) -> list[str]:
         if label not in self:
@@ -75,11 +81,12 @@ def read_table(path: Path) -> Table:
 
     # The true delimiter gives the most rows that are as wide as their header; decimal commas and prose do not.
     records = max(readings, key=lambda rows: sum(len(row) == len(rows[0]) for row in rows))
-    if len(records) < 2:
+    records = _label_first(records) if records else []
+    if not any(row[0] for row in records[1:]):
         raise InputError(f"{path} needs a header, then a row for each class: its label, then its text or attributes.")
     header = records[0]
     columns = tuple(header[1 : max(index for index, name in enumerate(header) if name) + 1])
-    if len(set(columns)) < len(columns):
+    if len(set(map(as_words, columns))) < len(columns):
         raise InputError(f"{path} has two columns with the same heading. Is its header row missing?")
     rows: dict[str, list[str]] = {}
     for label, *cells in records[1:]:
@@ -89,6 +96,14 @@ def read_table(path: Path) -> Table:
         if label and rows.setdefault(as_words(label), cells) != cells:
             raise InputError(f"{path} has two different rows for the class {label!r}.")
     return Table(path, columns, rows, tuple({as_words(row[0]): row[0] for row in records[1:] if row[0]}.values()))
+
+
+def _label_first(records: list[list[str]]) -> list[list[str]]:
+    """The labels are in the first column, unless that has no heading of theirs and another has."""
+    headings = [as_words(cell) for cell in records[0]]
+    known = [headings.index(heading) for heading in _LABEL_HEADINGS if heading in headings]
+    at = 0 if 0 in known or not known else known[0]
+    return [[*(row[at : at + 1] or [""]), *row[:at], *row[at + 1 :]] for row in records]
 
 
 def _records(text: str, delimiter: str) -> list[list[str]]:
@@ -103,6 +118,6 @@ def _records(text: str, delimiter: str) -> list[list[str]]:
     return [row[margin:] for row in rows]
 
 
-def describe(table: Table, label: str, kind: str) -> Description | None:
-    """What the table says of a class, in the form that a model of this kind of semantics reads."""
-    return table.attributes(label) if kind == "attributes" else table.description(label)
+def describe(table: Table, label: str, semantics: Semantics) -> Description | None:
+    """What the table says of a class, in the form that a model of these semantics reads."""
+    return table.attributes(label, semantics.attributes) if semantics.kind == "attributes" else table.description(label)
