@@ -31,7 +31,7 @@ def test_a_photo_to_reject_turns_away_its_like_until_reset(classifier, gallery, 
     assert classifier.set_threshold(value=-100) == -100
     assert classifier.classify(queries)[0].label is not None
     classifier.set_threshold(reject=[photos / "coins" / "0.jpg"])
-    assert [one.label for one in classifier.classify(queries)] == [None, "cat"]
+    assert [(one.label, round(one.confidence, 2)) for one in classifier.classify(queries)] == [(None, 0), ("cat", 1)]
     assert classifier.set_threshold(reset=True) == default
 
 

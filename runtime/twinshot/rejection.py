@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from twinshot.arrays import Array, Floats, similarities
 from twinshot.errors import InputError
-from twinshot.index import Index
+from twinshot.index import Index, Ranking
 from twinshot.metric import place
 from twinshot.scoring import threshold_for
 
@@ -45,9 +46,14 @@ class Rejection:
         self.threshold = index.scoring.default_threshold(len(index)) if threshold is None else threshold
         self._index, self._rejects = index, place(rejects, index.metric)
 
-    def accepts(self, queries: Floats, best_scores: Array) -> Array:
-        accepted = best_scores > self.threshold
-        if len(self._rejects):
-            nearest = similarities(place(queries, self._index.metric), self._rejects).max(axis=1)
-            accepted &= best_scores > self._index.scoring.scores(nearest, np.ones(1))
-        return accepted
+    def judge(self, queries: Floats, ranking: Ranking) -> tuple[Array, Ranking]:
+        """Which queries are known, and the ranking with the nearest photo to reject as a rival for confidence."""
+        best = ranking.scores[:, 0]
+        if not len(self._rejects):
+            return best > self.threshold, ranking
+        nearest = similarities(place(queries, self._index.metric), self._rejects).max(axis=1)
+        rival = self._index.scoring.scores(nearest, np.ones(1))
+        dilution = 1 + ranking.confidences[:, 0] * np.exp(rival - best)
+        return best > np.maximum(rival, self.threshold), replace(
+            ranking, confidences=ranking.confidences / dilution[:, None]
+        )

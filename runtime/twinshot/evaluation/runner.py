@@ -124,9 +124,8 @@ class _Runner:
                 (at, as_stored(self._whole_views(paths[:MAX_OWN_PHOTOS]))) for at, paths in enumerate(given) if paths
             ]
             threshold = fit_threshold(index, plan.false_accept, self._rejects, own)[0]
-        ranking = index.search(queries, top=2)
+        accepted, ranking = Rejection(index, threshold, self._rejects).judge(queries, index.search(queries, top=2))
         best, scores = ranking.classes[:, 0], ranking.scores[:, 0]
-        accepted = Rejection(index, threshold, self._rejects).accepts(queries, scores)
         impostors = np.where(best == episode.truth, ranking.scores[:, -1], scores)
         return best, Scored(scores, ranking.confidences[:, 0], accepted, impostors)
 

@@ -76,8 +76,7 @@ class Mirror:
             self.refresh()
             if not self.ids:
                 raise GalleryError(f"{self.store.path} has no classes yet. Enrol one first.")
-            ranking = self.index.search(queries, top)
-            accepted = self.rejection.accepts(queries, ranking.scores[:, 0])
+            accepted, ranking = self.rejection.judge(queries, self.index.search(queries, top))
             predictions = []
             for row, path in enumerate(paths):
                 columns = (
