@@ -40,7 +40,10 @@ def fit_threshold(
 
 
 class Rejection:
-    """Turns away a query whose score is too low, or that is more like a photo to reject than like any class."""
+    """Turns away a query whose score is too low, or that is more like a photo to reject than like any class.
+
+    Those photos together have the prior of one class, or hundreds of them would outbid the classes by chance.
+    """
 
     def __init__(self, index: Index, threshold: float | None, rejects: Floats) -> None:
         self.threshold = index.scoring.default_threshold(len(index)) if threshold is None else threshold
@@ -52,7 +55,7 @@ class Rejection:
         if not len(self._rejects):
             return best > self.threshold, ranking
         nearest = similarities(place(queries, self._index.metric), self._rejects).max(axis=1)
-        rival = self._index.scoring.scores(nearest, np.ones(1))
+        rival = self._index.scoring.scores(nearest, np.ones(1)) - math.log(len(self._rejects))
         dilution = 1 + ranking.confidences[:, 0] * np.exp(rival - best)
         return best > np.maximum(rival, self.threshold), replace(
             ranking, confidences=ranking.confidences / dilution[:, None]

@@ -1,5 +1,6 @@
 """From similarities to scores, confidences and thresholds, with constants fitted on validation classes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,10 +8,8 @@ import numpy as np
 
 from twinshot.arrays import Array
 
-DEFAULT_FALSE_ACCEPT = 0.03
-"""The share of clear strangers that the default threshold may let in."""
-FEWEST_CLASSES = 5
-"""A smaller gallery has the threshold of one this large, and so lets in fewer."""
+CLASS_RANGE = (5, 100)
+"""The gallery sizes between which the default threshold rises."""
 
 
 def closeness(similarities: Array) -> Array:
@@ -25,16 +24,16 @@ class Scoring:
     A class known by name alone, one with a photo and one with many reach very different cosines, so the line from
     closeness to score depends on the number of photos; `scales` and `offsets` give it at each count in `photos`.
 
-    `clear` and `near` are the scores that a single class gives to the share `tails` of strangers: unlike classes
-    of another domain, and other classes of its own. `look_alike` is a cosine between two classes' centres that
+    `threshold` turns away clear strangers from a small gallery. `near` is the scores that a single class gives to the
+    shares `tails` of other classes of its own domain. `look_alike` is a cosine between two classes' centres that
     classes which are easy to tell apart hardly ever reach.
     """
 
     photos: tuple[int, ...]
     scales: tuple[float, ...]
     offsets: tuple[float, ...]
+    threshold: float
     tails: tuple[float, ...]
-    clear: tuple[float, ...]
     near: tuple[float, ...]
     look_alike: float
 
@@ -48,15 +47,13 @@ class Scoring:
         return np.array([np.interp(n_photos, self.photos, knots) for knots in (self.scales, self.offsets)])
 
     def default_threshold(self, n_classes: int) -> float:
-        return self._threshold(self.clear, DEFAULT_FALSE_ACCEPT, max(n_classes, FEWEST_CLASSES))
+        """Twice the classes are twice the chances that one resembles a stranger, so the odds must be twice as good."""
+        return self.threshold + math.log(min(max(n_classes, CLASS_RANGE[0]), CLASS_RANGE[1]) / CLASS_RANGE[0])
 
     def near_threshold(self, false_accept: float, n_classes: int) -> float:
-        return self._threshold(self.near, false_accept, n_classes)
-
-    def _threshold(self, scores: tuple[float, ...], false_accept: float, n_classes: int) -> float:
         """Each class is one more chance for a stranger to get in, so each may let in fewer."""
         tail = 1 - (1 - false_accept) ** (1 / max(n_classes, 1))
-        return float(np.interp(np.log(tail), np.log(self.tails), scores))
+        return float(np.interp(np.log(tail), np.log(self.tails), self.near))
 
 
 def confidences(scores: Array) -> Array:

@@ -17,6 +17,9 @@ from twinshot.support import Support
 REACHES = (0.0, 0.5, 1.0, 2.0)
 """Synthetic features lie along the way from the photos to the mixer's choice and a little past it, and kNN takes the
 nearest. A query that is close to the photos never feels the name, so a vague name costs next to nothing."""
+DOUBT = (-0.05, 0.2)
+"""The reach shrinks to nothing as the agreement of name and photos falls through this range. Within a gallery a
+misread name seldom errs, so the mixer lets it be, but it opens the door to strangers: "red beet" to red birds."""
 MAX_SHARE = 0.999
 
 
@@ -57,6 +60,8 @@ def synthesise(heads: Heads, state: Tensors, support: Support, seen: Floats | No
     half = noise(0, (n_synthetic + 1) // 2, heads.card.latent_dim)
     latents = np.stack([half, -half], axis=1).reshape(-1, half.shape[1])[:n_synthetic]
     reach = np.array(REACHES, np.float32)[np.arange(n_synthetic) * len(REACHES) // n_synthetic, None]
+    if seen is not None and heads.card.mixer_sees_photos:
+        reach = reach * float(np.interp(seen[0], DOUBT, (0, 1)))
     return as_stored(unit(twins(heads, state, support, seen, latents, reach)))
 
 

@@ -1,5 +1,6 @@
 """Fitting the constants of `Scoring` on galleries of validation classes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from torch.nn import functional
 from twinshot.arrays import Array, Floats, Progress
 from twinshot.index import centre_of, nearest_mean
 from twinshot.metric import MIN_CLASSES, Metric, fit_metric, place
-from twinshot.scoring import Scoring, closeness
+from twinshot.scoring import CLASS_RANGE, Scoring, closeness
 from twinshot_training.dcvae.validation import WAY, Enrolled, Pool
 
 TAILS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 0.9)
@@ -17,6 +18,8 @@ STRANGERS = 0.01
 """The share of queries that confidences expect to be strangers."""
 UNLIKE = 0.6
 """The share of pairs of classes from different domains, the least alike, that are clear strangers to each other."""
+FALSE_ACCEPT = 0.03
+"""The share of clear strangers that the default threshold lets into a small gallery."""
 TEXT_ONLY_COST = 0.02
 """The recall that classes with a photo may lose, in any domain, where two of five classes have only a name."""
 LOOK_ALIKE_TAIL = 0.01
@@ -24,7 +27,7 @@ _QUERIES = 100
 _SHIFTS = np.arange(0, 5, 0.1)
 _PRIOR = (15.0, -3.0)
 
-UNFITTED = Scoring((1,), _PRIOR[:1], _PRIOR[1:], (0.5,), (0.0,), (0.0,), 1.0)
+UNFITTED = Scoring((1,), _PRIOR[:1], _PRIOR[1:], 0.0, (0.5,), (0.0,), 1.0)
 
 
 @dataclass(frozen=True)
@@ -142,15 +145,16 @@ def fit_scoring(pool: Pool, galleries: int, progress: Progress, *, adapted: bool
     for number in range(galleries):
         trials.append(_trial(pool, number, adapted=adapted))
         progress(f"Calibrating {'adapted ' if adapted else ''}scores", number + 1, galleries)
-    lines = Scoring(tuple(pool.kinds), *_fit_lines(trials, pool.kinds), (), (), (), 0.0)
+    lines = Scoring(tuple(pool.kinds), *_fit_lines(trials, pool.kinds), 0.0, (), (), 0.0)
     lines = _rein_in_names(pool, lines, galleries, adapted=adapted)
 
-    def tails(scores: list[Array]) -> tuple[float, ...]:
-        return _rounded(np.quantile(np.concatenate(scores, axis=None), 1 - np.array(TAILS)))
+    def reached(scores: list[Array], tails: Sequence[float]) -> tuple[float, ...]:
+        return _rounded(np.quantile(np.concatenate(scores, axis=None), 1 - np.array(tails)))
 
     unlike = np.quantile(np.concatenate([trial.kinship for trial in trials], axis=None), UNLIKE)
-    clear = tails([lines.scores(trial.clear, trial.n_photos)[trial.kinship <= unlike] for trial in trials])
-    near = tails([lines.scores(trial.near, trial.n_photos) for trial in trials])
+    clear = [lines.scores(trial.clear, trial.n_photos)[trial.kinship <= unlike] for trial in trials]
+    (threshold,) = reached(clear, [FALSE_ACCEPT / CLASS_RANGE[0]])
+    near = reached([lines.scores(trial.near, trial.n_photos) for trial in trials], TAILS)
     pictured = [t.between_centres for t in trials if t.n_photos.all()] or [t.between_centres for t in trials]
     look_alike = round(float(np.quantile(np.concatenate(pictured), 1 - LOOK_ALIKE_TAIL)), 3)
-    return Scoring(lines.photos, lines.scales, lines.offsets, TAILS, clear, near, look_alike)
+    return replace(lines, threshold=threshold, tails=TAILS, near=near, look_alike=look_alike)
