@@ -48,7 +48,7 @@ def tiny(outlier=1.0):
 
 
 def agreement(first, second):
-    return (features(first, VIEWS) * features(second, VIEWS)).sum(axis=1).min()
+    return (features(first, VIEWS) * features(second, VIEWS, simulate=True)).sum(axis=1).min()
 
 
 def test_a_sensitive_layer_is_found_by_measurement_and_left_in_float():
@@ -57,7 +57,7 @@ def test_a_sensitive_layer_is_found_by_measurement_and_left_in_float():
     seen = gather(observe(model, layers, VIEWS, "", no_progress))
     quantise = partial(int8.for_tensorrt, model, ranges={name: seen[name].range("minmax") for name in layers})
     assert agreement(model, quantise(layers)) < 0.9
-    kept = choose_layers(quantise, layers, VIEWS, features(model, VIEWS), no_progress)
+    kept = choose_layers(quantise, layers, VIEWS, features(model, VIEWS), no_progress, simulate=True)
     assert sorted(kept) == ["first", "last"]
     assert agreement(model, quantise(kept)) > 0.99
 
@@ -123,7 +123,7 @@ def test_the_gate_catches_answers_that_depend_on_the_batch(default_bundle, photo
 
 def test_a_graph_that_fails_the_gate_is_refused_and_nothing_is_written(run, bundle, photos, monkeypatch, tmp_path):
     monkeypatch.setattr(int8, "CPU_WEIGHT_LEVELS", 1)
-    monkeypatch.setattr(calibrate, "choose_layers", lambda quantise, layers, *_: layers)
+    monkeypatch.setattr(calibrate, "choose_layers", lambda quantise, layers, *_, simulate: layers)
     ran = run("calibrate", bundle, tmp_path / "new", "--calibration", photos, "--photos", 12, "--target", "cpu")
     assert (ran.status, "FAILED the gate" in ran.err, "The gate refused" in ran.err) == (1, True, True)
     assert not list(tmp_path.iterdir())

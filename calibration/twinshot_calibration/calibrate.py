@@ -13,7 +13,7 @@ import onnx
 
 from twinshot.arrays import Floats, Progress, no_progress
 from twinshot.backends.contract import Graph
-from twinshot.backends.ort import CpuBackend
+from twinshot.backends.ort import OrtSession, open_session, usable_cores
 from twinshot.bundle import BACKBONE, Bundle, stamps, write_manifest
 from twinshot.errors import BundleError, InputError
 from twinshot.files import new_folder
@@ -74,7 +74,8 @@ def add_precision(folder: Path, request: Request, progress: Progress = no_progre
     variants, verdicts = {variant.file: variant for variant in manifest.graphs[BACKBONE]}, []
     for variant, graph, note in _graphs(model, exact, request, photos, enrolled, progress):
         onnx.save(graph, folder / variant.file)
-        with closing(CpuBackend().load(Graph(folder / variant.file, "", variant.max_batch))) as session:
+        native = open_session(folder / variant.file, threads=usable_cores(), simulate=variant.target == "gpu")
+        with closing(OrtSession(Graph(folder / variant.file, "", variant.max_batch), native)) as session:
             verdicts.append(gate.judge(session, note))
             error = Probes(bundle).error(BACKBONE, session)
         if faults := verdicts[-1].faults:
@@ -100,21 +101,21 @@ def _graphs(
         yield variant, to_fp16(model, large), f"the norms and {len(large)} large tensors stay in FP32"
         return
 
-    def variant_for(target: Literal["cpu", "gpu"], max_batch: int) -> Variant:
-        return Variant(f"{BACKBONE}.int8.{target}.onnx", "int8", target, max_batch, INT8_TOLERANCE)
-
-    def chosen(quantise: Quantiser, layers: list[str]) -> tuple[onnx.ModelProto, str]:
-        kept = choose_layers(quantise, layers, views, enrolled, progress)
-        return quantise(kept), f"{len(layers) - len(kept)} of {len(layers)} layers stay in float"
+    def form(
+        target: Literal["cpu", "gpu"], max_batch: int, quantise: Quantiser, layers: list[str]
+    ) -> tuple[Variant, onnx.ModelProto, str]:
+        variant = Variant(f"{BACKBONE}.int8.{target}.onnx", "int8", target, max_batch, INT8_TOLERANCE)
+        kept = choose_layers(quantise, layers, views, enrolled, progress, simulate=target == "gpu")
+        return variant, quantise(kept), f"{len(layers) - len(kept)} of {len(layers)} layers stay in float"
 
     convolutional = int8.is_convolutional(model)
     if request.target != "gpu" and not convolutional:
-        yield variant_for("cpu", 1), *chosen(partial(int8.dynamic_for_cpu, model), int8.layer_inputs(model, "MatMul"))
+        yield form("cpu", 1, partial(int8.dynamic_for_cpu, model), int8.layer_inputs(model, "MatMul"))
         if request.target == "cpu":
             return
     seen = gather(observe(model, int8.ranged_tensors(model), views, "Measuring ranges", progress))
     ranges, layers = {name: values.range(request.method) for name, values in seen.items()}, int8.layer_inputs(model)
     if request.target != "gpu" and convolutional:
-        yield variant_for("cpu", exact.max_batch), *chosen(partial(int8.static_for_cpu, model, ranges=ranges), layers)
+        yield form("cpu", exact.max_batch, partial(int8.static_for_cpu, model, ranges=ranges), layers)
     if request.target != "cpu":
-        yield variant_for("gpu", exact.max_batch), *chosen(partial(int8.for_tensorrt, model, ranges=ranges), layers)
+        yield form("gpu", exact.max_batch, partial(int8.for_tensorrt, model, ranges=ranges), layers)

@@ -9,9 +9,9 @@ from twinshot.arrays import Array, Floats, Pixels, Progress, unit
 from twinshot.backends.ort import open_session, usable_cores
 
 
-def features(model: onnx.ModelProto, views: Sequence[Pixels]) -> Floats:
+def features(model: onnx.ModelProto, views: Sequence[Pixels], *, simulate: bool = False) -> Floats:
     """Unit features, one view at a time."""
-    session = open_session(model.SerializeToString(), threads=usable_cores())
+    session = open_session(model.SerializeToString(), threads=usable_cores(), simulate=simulate)
     return unit(np.concatenate([session.run(None, {"pixels": view[None]})[0] for view in views]))
 
 

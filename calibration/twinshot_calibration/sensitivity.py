@@ -16,7 +16,13 @@ Quantiser = Callable[[Collection[str]], onnx.ModelProto]
 
 
 def choose_layers(
-    quantise: Quantiser, layers: list[str], views: Sequence[Pixels], expected: Floats, progress: Progress
+    quantise: Quantiser,
+    layers: list[str],
+    views: Sequence[Pixels],
+    expected: Floats,
+    progress: Progress,
+    *,
+    simulate: bool,
 ) -> list[str]:
     """As many layers as can be quantised while the features of `views` stay close to the `expected` ones.
 
@@ -25,7 +31,8 @@ def choose_layers(
     """
 
     def cosine(chosen: Collection[str], count: int) -> float:
-        return float((features(quantise(chosen), views[:count]) * unit(expected[:count])).sum(axis=1).mean())
+        found = features(quantise(chosen), views[:count], simulate=simulate)
+        return float((found * unit(expected[:count])).sum(axis=1).mean())
 
     if cosine(layers, _CHECKING_VIEWS) >= TARGET_COSINE:
         return layers

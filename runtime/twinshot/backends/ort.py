@@ -28,7 +28,10 @@ def cpu_name() -> str:
     return next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
 
 
-def open_session(graph: Path | bytes, *, threads: int, provider: Any = "CPUExecutionProvider") -> Any:
+def open_session(
+    graph: Path | bytes, *, threads: int, provider: Any = "CPUExecutionProvider", simulate: bool = False
+) -> Any:
+    """`simulate` leaves Q/DQ pairs in float, as is right for a GPU's graph: a CPU's integer kernels may overflow."""
     runtime = load("onnxruntime", "cpu")
     options = runtime.SessionOptions()
     options.intra_op_num_threads = threads
@@ -36,6 +39,7 @@ def open_session(graph: Path | bytes, *, threads: int, provider: Any = "CPUExecu
     options.log_severity_level = 4
     # Each session has its own pool: one that went on spinning after its run would slow the next graph down.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.add_session_config_entry("session.disable_quant_qdq", str(int(simulate)))
     try:
         return runtime.InferenceSession(graph, options, providers=[provider], enable_fallback=False)
     except Exception as error:  # its errors share no base class
