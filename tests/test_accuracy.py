@@ -8,8 +8,9 @@ import pytest
 
 @pytest.fixture
 def mini(ok, default_bundle, data):
-    def evaluate(*options, split="test"):
-        return json.loads(ok("evaluate", default_bundle, data / "mini-imagenet" / split, "--json", *options))
+    def evaluate(*options):
+        folder = data / "mini-imagenet" / "test"
+        return json.loads(ok("evaluate", default_bundle, folder, "--episodes", 150, "--json", *options))
 
     return evaluate
 
@@ -29,7 +30,7 @@ def test_names_alone_classify(mini):
 @pytest.mark.parametrize("names", ["--meaningless-names", "--no-text"])
 @pytest.mark.parametrize("shot", [1, 5])
 def test_it_is_never_worse_than_the_plain_centroid(mini, shot, names):
-    assert mini("--shot", shot, "--episodes", 150, names)["gain"] >= -0.5
+    assert mini("--shot", shot, names)["gain"] >= -0.5
 
 
 def test_text_only_classes_live_beside_classes_with_photos(mini):
@@ -38,8 +39,10 @@ def test_text_only_classes_live_beside_classes_with_photos(mini):
     assert summary["photo_recall"] >= summary["photo_recall_with_photos_for_all"] - 3
 
 
-def test_a_false_accept_rate_holds_on_unseen_classes(mini):
-    summary = mini("--shot", 5, "--unknown", 5, "--false-accept", 0.05, "--episodes", 150)
+def test_a_false_accept_rate_set_on_validation_classes_holds_on_unseen_ones(mini, data, tmp_path):
+    for number, path in enumerate(sorted(data.glob("mini-imagenet/val/*/*"))[::4]):
+        shutil.copy(path, tmp_path / f"{number}{path.suffix}")
+    summary = mini("--shot", 5, "--unknown", 5, "--false-accept", 0.05, "--reject", tmp_path)
     assert 2 <= summary["false_accepts"] <= 10
     assert summary["known_kept"] >= 80
 

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -64,16 +65,22 @@ def wheel(repository, tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_install_exports_enrols_and_classifies(source, wheel, repository, photos, tmp_path):
+def works_from(source, tmp_path, photos):
     programs, packages = environment(tmp_path)
-    install(programs, "--no-deps", wheel if source == "wheel" else f"git+{repository.as_uri()}")
+    install(programs, "--no-deps", source)
     # Torch is borrowed, being gigabytes. A path added so brings none of its own .pth files, hence not the checkout.
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     where = call(programs / "python", "-c", "import twinshot_export as m; print(m.__file__)", cwd=tmp_path)
     assert where.stdout.startswith(str(packages))
     call(programs / "twinshot", "export", "bundle", "--from", "resnet18", cwd=tmp_path)
-    assert enrols_and_classifies(programs, tmp_path, photos)
+    return enrols_and_classifies(programs, tmp_path, photos)
+
+
+def test_a_wheel_and_a_git_url_each_export_enrol_and_classify(wheel, repository, photos, tmp_path_factory):
+    sources = {"wheel": wheel, "git": f"git+{repository.as_uri()}"}
+    with ThreadPoolExecutor() as pool:  # an export keeps one core busy
+        runs = {name: pool.submit(works_from, sources[name], tmp_path_factory.mktemp(name), photos) for name in sources}
+    assert {name: run.result() for name, run in runs.items()} == {"wheel": True, "git": True}
 
 
 def test_the_cpu_extra_alone_works_offline_from_a_copied_bundle(wheel, bundle, photos, tmp_path):
