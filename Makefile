@@ -8,7 +8,7 @@ setup: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --editable '.[cpu,train,dev]'
+	$(BIN)/python -m pip install --editable '.[cpu,train,heic,serve,triton,dev]'
 	touch $@
 
 demo: setup

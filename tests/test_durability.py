@@ -2,19 +2,21 @@
 
 import os
 import random
+import re
 import resource
+import shutil
 import signal
 import sqlite3
 import subprocess
 import sys
 import time
 from contextlib import closing
+from itertools import groupby
 
 import numpy as np
 import pytest
 
-from twinshot import GalleryError
-from twinshot.gallery.store import Store
+from twinshot import Classifier, GalleryError
 from twinshot.recipes import fast
 
 WRITER = """
@@ -45,22 +47,57 @@ def assert_whole(classifier, gallery, acknowledged):
 
 def test_a_kill_at_any_moment_keeps_every_acknowledged_class(classifier, gallery):
     moments, acknowledged = random.Random(0), set()
-    for round_ in range(6):
+    for round_ in range(16):
         with writer(gallery, f"round {round_}", 10_000) as process:
-            acknowledged.add(process.stdout.readline().strip())
+            acknowledged |= {process.stdout.readline().strip() for _ in range(13)}
             while round_ % 2 and not os.path.exists(f"{gallery}-journal"):  # noqa: PTH110 (in the midst of a commit)
                 assert process.poll() is None
-            time.sleep(0 if round_ % 2 else moments.uniform(0, 0.3))
+            time.sleep(0 if round_ % 2 else moments.uniform(0, 0.1))
             process.send_signal(signal.SIGKILL)
             acknowledged |= set(process.stdout.read().splitlines())
         assert_whole(classifier, gallery, acknowledged)
+    assert len(acknowledged) >= 200
 
 
 def test_processes_enrol_at_once_while_another_classifies(classifier, gallery, photos):
     with writer(gallery, "left", 15) as left, writer(gallery, "right", 15) as right:
         while left.poll() is None or right.poll() is None:
             assert classifier.classify(photos / "cat" / "1.jpg")[0].label == "cat"
-    assert (left.returncode, right.returncode, len(classifier.classes())) == (0, 0, 33)
+    assert (left.returncode, right.returncode) == (0, 0)
+    assert len(classifier.classify(photos / "cat" / "1.jpg", top=99)[0].top) == 33
+
+
+def test_a_copy_of_a_live_gallery_is_whole(classifier, gallery, tmp_path):
+    seen = []
+    with writer(gallery, "live", 10_000) as process:
+        try:
+            for number in range(12):
+                classifier.copy(tmp_path / f"copy {number}")
+                seen.append(process.stdout.readline().strip())
+        finally:
+            process.kill()
+    for number in (1, 6, 11):
+        with Classifier.open(tmp_path / f"copy {number}") as copied:
+            assert_whole(copied, tmp_path / f"copy {number}", set(seen[:number]))
+
+
+def test_a_gallery_on_read_only_media_classifies_and_refuses_changes(gallery, photos):
+    obedient = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []  # root may write anywhere
+
+    def command(*arguments):
+        return subprocess.run(
+            [*obedient, sys.executable, "-m", "twinshot_cli", *arguments], capture_output=True, text=True
+        )
+
+    before = gallery.read_bytes()
+    gallery.chmod(0o444)
+    gallery.parent.chmod(0o555)
+    try:
+        assert ": cat (" in command("classify", gallery, photos / "cat" / "1.jpg").stdout
+        refused = command("enroll", gallery, "--label", "zebra")
+    finally:
+        gallery.parent.chmod(0o755)
+    assert (refused.returncode, "readonly" in refused.stderr, gallery.read_bytes()) == (1, True, before)
 
 
 def test_a_full_disk_loses_nothing(classifier, gallery, photos):
@@ -84,7 +121,21 @@ def test_a_feature_that_is_not_a_number_is_never_stored(classifier, gallery, mon
     assert gallery.read_bytes() == before
 
 
-def test_commits_are_fully_synced_and_leave_one_file(gallery):
-    with closing(Store(gallery)) as store, store.reading():
-        assert (store.value("PRAGMA synchronous"), store.value("PRAGMA journal_mode")) == (3, "delete")
-    assert list(gallery.parent.iterdir()) == [gallery]
+@pytest.mark.skipif(not shutil.which("strace"), reason="strace is not on PATH")
+def test_all_is_on_the_disk_before_an_enrolment_is_acknowledged(gallery):
+    """The journal is safe before the file changes, and the file before the journal goes: a power cut is a kill."""
+    command = ["strace", "-y", "-e", "trace=/^(pwrite64|write|f(data)?sync|unlink(at)?)$", sys.executable, "-c", WRITER]
+    trace = subprocess.run([*command, gallery, "traced", "1"], capture_output=True, text=True, check=True).stderr
+    places = {
+        f"{gallery}-journal": "journal",
+        f"{gallery}>": "file",
+        f"{gallery.parent}>": "folder",
+        '"traced': "answer",
+    }
+    steps = []
+    for line in trace.splitlines():
+        if place := next((name for mark, name in places.items() if mark in line), None):
+            steps.append(f"{re.search('write|sync|unlink', line)[0]} {place}")
+    steps = [step for step, _ in groupby(steps)]
+    assert steps[-6:] == ["sync journal", "write file", "sync file", "unlink journal", "sync folder", "write answer"]
+    assert (steps.count("write file"), list(gallery.parent.iterdir())) == (1, [gallery])

@@ -10,7 +10,7 @@ from twinshot.errors import InputError
 from twinshot.folders import Finder
 from twinshot.results import Prediction
 from twinshot_cli import console, options
-from twinshot_cli.opening import announce, gallery_at, report_skipped
+from twinshot_cli.opening import announce, gallery_at
 
 JSON_TOP = 3
 
@@ -22,6 +22,7 @@ def classify(
         int | None, typer.Option(min=1, help=f"How many nearest classes to show. Default: 1, or {JSON_TOP} in JSON.")
     ] = None,
     as_json: options.Json = False,
+    list_skipped: options.ListSkipped = False,
     bundle: options.MovedBundle = None,
     backend: options.Backend = "auto",
     precision: options.Precision = None,
@@ -42,7 +43,7 @@ def classify(
                 console.result_json(asdict(answer))
             else:
                 console.result(in_words(answer))
-    report_skipped(finder)
+    finder.report(listed=list_skipped)
     raise typer.Exit(int(failed))
 
 

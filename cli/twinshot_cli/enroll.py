@@ -9,11 +9,12 @@ import typer
 from twinshot.folders import Finder
 from twinshot.gallery.lessons import class_descriptions, gather_lessons
 from twinshot.gallery.opened import OpenGallery, check_gallery, open_model
+from twinshot.gallery.store import refuse_too_many
 from twinshot.labels import clean_label
 from twinshot.semantics.table import read_table
 from twinshot_cli import options
 from twinshot_cli.console import Meter, log
-from twinshot_cli.opening import announce, report_enrolments, report_skipped
+from twinshot_cli.opening import announce, report_enrolments
 
 
 def enroll(
@@ -32,6 +33,7 @@ def enroll(
     skip_unreadable: Annotated[
         bool, typer.Option("--skip-unreadable", help="Warn of a photo that cannot be read, and go on without it.")
     ] = False,
+    list_skipped: options.ListSkipped = False,
     backend: options.Backend = "auto",
     precision: options.Precision = None,
     threads: options.Threads = None,
@@ -52,14 +54,14 @@ def enroll(
         classes = {clean_label(name): [] for name in table.labels}
     else:
         classes = finder.all_classes(paths or ())
+    refuse_too_many(len(classes))
     with closing(open_model(gallery, bundle, backend, precision, threads)) as model:
         check_gallery(gallery, model.bundle)
         descriptions = class_descriptions(model, classes, text, table)
-        lessons = gather_lessons(
-            model, classes, descriptions, Meter(), use_text=not no_text, skip_unreadable=skip_unreadable
-        )
+        skipped = finder.skipped if skip_unreadable else None
+        lessons = gather_lessons(model, classes, descriptions, Meter(), use_text=not no_text, skipped=skipped)
         with closing(OpenGallery(gallery, model, create=bundle is not None, first=lessons)) as opened:
             enrolments = opened.enrol(lessons, Meter())
         announce(model)
-    report_skipped(finder)
+    finder.report(listed=list_skipped)
     report_enrolments(enrolments)

@@ -13,7 +13,7 @@ from twinshot.model import Model
 from twinshot.semantics.table import read_table
 from twinshot_cli import console, options
 from twinshot_cli.console import Meter, count, log
-from twinshot_cli.opening import announce, report_skipped
+from twinshot_cli.opening import announce
 
 WAY, EPISODES, MAX_FOREIGN = 5, 600, 1000
 _LINES = {
@@ -58,6 +58,7 @@ def evaluate(
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML report.")] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     as_json: options.Json = False,
+    list_skipped: options.ListSkipped = False,
     backend: options.Backend = "auto",
     precision: options.Precision = None,
     threads: options.Threads = None,
@@ -95,7 +96,7 @@ def evaluate(
         drawn = draw_episodes(plan, finder.classes(folder), finder.classes(queries) if queries else None, foreign)
         outcomes = runner.evaluate(model, plan, drawn, table, rejects, Meter())
         announce(model)
-    report_skipped(finder)
+    finder.report(listed=list_skipped)
     summary = summarise(plan, outcomes) | {"backend": model.backend.name, "precision": model.backbone.precision}
     if as_json:
         console.result_json(summary)

@@ -8,13 +8,13 @@ from typing import Annotated
 import typer
 
 from twinshot.folders import Finder
-from twinshot.gallery import upkeep
+from twinshot.gallery import safekeeping, upkeep
 from twinshot.gallery.enrolment import prepare
 from twinshot.gallery.opened import OpenGallery, check_gallery, open_model
 from twinshot.gallery.store import REJECTS, Store
 from twinshot_cli import console, options
 from twinshot_cli.console import Meter, count, log
-from twinshot_cli.opening import announce, gallery_at, report_enrolments, report_skipped
+from twinshot_cli.opening import announce, gallery_at, report_enrolments
 
 app = typer.Typer(help="Inspect and change a gallery.", no_args_is_help=True)
 _SHOWN_TEXT = 60
@@ -51,6 +51,53 @@ def remove(gallery: options.GalleryPath, labels: Annotated[list[str], typer.Argu
     with closing(Store(gallery)) as store, store.writing():
         store.remove(labels)
     console.result(f"Removed {', '.join(labels)}")
+
+
+@app.command()
+def photos(gallery: options.GalleryPath, label: str, as_json: options.Json = False) -> None:
+    """Show the id and name of each photo of a class."""
+    with closing(Store(gallery)) as store, store.reading():
+        listing = store.photo_listing(label)
+    for info in listing if as_json else ():
+        console.result_json(asdict(info))
+    if not as_json:
+        console.table([("id", "name"), *((info.id, info.name) for info in listing)], left=2)
+
+
+@app.command("remove-photo")
+def remove_photo(
+    gallery: options.GalleryPath,
+    label: str,
+    chosen: Annotated[list[str], typer.Argument(metavar="PHOTO...", help="Ids or names, as 'gallery photos' shows.")],
+    bundle: options.MovedBundle = None,
+    backend: options.Backend = "auto",
+    threads: options.Threads = None,
+) -> None:
+    """Remove photos from a class, and learn it again from what is left."""
+    with gallery_at(gallery, bundle, backend, None, threads) as opened:
+        left = opened.remove_photos(label, chosen)
+        announce(opened.model)
+    for warning in left.warnings:
+        log.warning("%s", warning)
+    console.result(f"{left.label} has {count(left.photos, 'photo')} left")
+
+
+@app.command()
+def check(gallery: options.GalleryPath) -> None:
+    """Read every photo and feature, and say whether any is damaged."""
+    with closing(Store(gallery)) as store, store.reading():
+        n_classes, n_photos = safekeeping.check(store)
+    console.result(f"{gallery} is whole: {count(n_classes, 'class')} and {count(n_photos, 'photo')}")
+
+
+@app.command()
+def copy(
+    gallery: options.GalleryPath, target: Annotated[Path, typer.Argument(metavar="COPY", help="A new file.")]
+) -> None:
+    """Check a gallery and copy it, even while it is in use."""
+    with closing(Store(gallery)) as store:
+        safekeeping.copy(store, target)
+    console.result(f"Copied {gallery} to {target}")
 
 
 @app.command()
@@ -126,6 +173,7 @@ def threshold(
     reject: Annotated[list[Path] | None, typer.Option(help="A photo, or a folder of photos, to turn away.")] = None,
     reset: Annotated[bool, typer.Option("--reset", help="Return to the default, and forget those photos.")] = False,
     as_json: options.Json = False,
+    list_skipped: options.ListSkipped = False,
     bundle: options.MovedBundle = None,
     backend: options.Backend = "auto",
     precision: options.Precision = None,
@@ -143,7 +191,7 @@ def threshold(
             opened.mirror.refresh()
             level, rejects = opened.mirror.rejection.threshold, len(opened.store.photos(REJECTS))
             rate, source, fixed = map(opened.store.setting, ("false_accept", "threshold_source", "threshold"))
-    report_skipped(finder)
+    finder.report(listed=list_skipped)
     if as_json:
         console.result_json({"threshold": level, "false_accept": rate, "fitted_on": source, "rejects": rejects})
         return

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from twinshot.folders import Finder
 from twinshot.gallery.opened import OpenGallery, open_model
 from twinshot.model import Model
 from twinshot.results import Enrolment
@@ -23,11 +22,6 @@ def gallery_at(
     """A gallery that is already there."""
     with closing(OpenGallery(path, open_model(path, bundle, backend, precision, threads), create=False)) as opened:
         yield opened
-
-
-def report_skipped(finder: Finder) -> None:
-    if note := finder.note():
-        log.warning(note)
 
 
 def report_enrolments(enrolments: Sequence[Enrolment]) -> None:

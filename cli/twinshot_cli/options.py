@@ -2,19 +2,35 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-BackendName = Literal["auto", "cpu", "cuda", "tensorrt"]
+from twinshot.backends import check_name
+from twinshot.errors import InputError
+
+
+def _backend(name: str) -> str:
+    try:
+        check_name(name)
+    except InputError as error:
+        raise typer.BadParameter(str(error)) from error
+    return name
+
+
+def backend_option(meaning: str) -> Any:
+    return typer.Option(
+        "--backend", metavar="auto|cpu|cuda|tensorrt|triton://HOST:PORT", callback=_backend, help=meaning
+    )
+
+
 PrecisionName = Literal["fp32", "fp16", "int8"]
 
 GalleryPath = Annotated[Path, typer.Argument(metavar="GALLERY", help="The gallery file.", readable=False)]
 BundlePath = Annotated[Path, typer.Argument(metavar="BUNDLE", help="The bundle's folder.", readable=False)]
 MovedBundle = Annotated[Path | None, typer.Option("--bundle", help="The gallery's bundle, if it has moved.")]
 Backend = Annotated[
-    BackendName,
-    typer.Option("--backend", help="Where the model runs. auto takes the first of tensorrt, cuda and cpu that can."),
+    str, backend_option("Where the model runs. auto takes the first of tensorrt, cuda and cpu that can.")
 ]
 Precision = Annotated[
     PrecisionName | None,
@@ -25,6 +41,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Semantics = Annotated[
     Path | None, typer.Option("--semantics", metavar="TABLE", help="A CSV table of descriptions or attributes.")
 ]
+ListSkipped = Annotated[bool, typer.Option("--list-skipped", help="Name each file and folder that is passed over.")]
 NoText = Annotated[bool, typer.Option("--no-text", help="Learn from the photos alone.")]
 
 

@@ -46,6 +46,7 @@ def dcvae(
     terms: Annotated[str | None, typer.Option(help="The heads' licence, for the manifest.")] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     as_json: options.Json = False,
+    list_skipped: options.ListSkipped = False,
 ) -> None:
     """Train DCVAE on a frozen backbone. Run the same command again to resume."""
     from twinshot_training.dcvae.settings import Settings
@@ -55,7 +56,8 @@ def dcvae(
     settings = Settings(
         steps=steps, rate=rate, kl_weight=kl_weight, episodic_mixer=not paper_mixer, max_photos=max_photos, seed=seed
     )
-    card = train_dcvae(checkpoint, replace(sources, terms=terms or sources.terms), settings, Meter()).card
+    sources = replace(sources, terms=terms or sources.terms, list_skipped=list_skipped)
+    card = train_dcvae(checkpoint, sources, settings, Meter()).card
     if as_json:
         console.result_json({"checkpoint": str(checkpoint), "training": card.training, "validation": card.validation})
         return

@@ -2,7 +2,7 @@
 
 from twinshot.classifier import Classifier
 from twinshot.errors import BackendError, BundleError, GalleryError, InputError, MissingExtraError, TwinshotError
-from twinshot.results import Candidate, ClassInfo, Enrolment, Prediction
+from twinshot.results import Candidate, ClassInfo, Enrolment, PhotoInfo, Prediction
 
 __version__ = "0.1.0"
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "GalleryError",
     "InputError",
     "MissingExtraError",
+    "PhotoInfo",
     "Prediction",
     "TwinshotError",
 ]

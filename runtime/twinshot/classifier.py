@@ -9,13 +9,13 @@ import numpy as np
 
 from twinshot.errors import InputError
 from twinshot.files import StrPath
-from twinshot.gallery import upkeep
+from twinshot.gallery import safekeeping, upkeep
 from twinshot.gallery.enrolment import Lesson, clean_description, prepare
 from twinshot.gallery.opened import OpenGallery, open_model
 from twinshot.gallery.store import NewPhoto
 from twinshot.images import Channels, Image
 from twinshot.labels import clean_label
-from twinshot.results import ClassInfo, Enrolment, Prediction
+from twinshot.results import ClassInfo, Enrolment, PhotoInfo, Prediction
 
 
 def _listed(images: Image | Iterable[Image]) -> list[Image]:
@@ -82,9 +82,7 @@ class Classifier:
         A new class's text defaults to its label, and an old one keeps its text unless another is given.
         `use_text=False` learns from the photos alone. `attributes` are for heads that were trained on attributes.
         """
-        label, description = clean_label(label), clean_description(text, attributes)
-        if description is not None and not use_text:
-            raise InputError("A text or attributes were given, but use_text is False.")
+        label, description = clean_label(label), clean_description(text, attributes, use_text=use_text)
         return self._gallery.enrol([Lesson(label, self._prepare(images, channels), description, use_text)])[0]
 
     def classify(
@@ -104,12 +102,22 @@ class Classifier:
 
     def rename(self, label: str, new_label: str) -> None:
         """Change the label alone: the class keeps its text, so no answer changes."""
-        with self._gallery.store.writing():
-            self._gallery.store.rename(label, new_label)
+        self._gallery.rename(label, new_label)
 
     def remove(self, label: str) -> None:
-        with self._gallery.store.writing():
-            self._gallery.store.remove([label])
+        self._gallery.remove(label)
+
+    def photos(self, label: str) -> list[PhotoInfo]:
+        with self._gallery.store.reading():
+            return self._gallery.store.photo_listing(label)
+
+    def remove_photo(self, label: str, photo: int | str) -> Enrolment:
+        """Remove one photo, by its id or name, and learn the class again from what is left."""
+        return self._gallery.remove_photos(label, [photo])
+
+    def copy(self, path: StrPath) -> None:
+        """Check the gallery and write it to a new file, whatever other threads and processes are doing to it."""
+        safekeeping.copy(self._gallery.store, Path(path))
 
     def merge(self, gallery: StrPath) -> list[Enrolment]:
         """Add another gallery's classes and photos. That gallery is only read."""

@@ -9,12 +9,20 @@ class InputError(TwinshotError):
     """A photo, folder, label, text, table or setting cannot be used."""
 
 
+class NotFoundError(InputError):
+    """The gallery has no such class or photo."""
+
+
 class BundleError(TwinshotError):
     """A bundle or checkpoint is missing, damaged, or from a newer release."""
 
 
 class GalleryError(TwinshotError):
     """A gallery is missing, damaged, not writable, or made with another model."""
+
+
+class EmptyGalleryError(GalleryError):
+    """There is no class to classify by."""
 
 
 class BackendError(TwinshotError):

@@ -55,6 +55,23 @@ def write_atomically(path: Path, data: bytes) -> None:
         scratch.unlink(missing_ok=True)
 
 
+def sync(path: Path) -> None:
+    """Put a file's bytes, or a folder's list of names, on the disk. Windows has no way to sync a folder."""
+    if os.name == "posix" or not path.is_dir():
+        descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def refuse_existing(path: Path) -> None:
+    """Fail unless `path` can be a new file."""
+    refuse_unwritable(path)
+    if path.exists():
+        raise InputError(f"{path} already exists and is never overwritten. Choose a new name, or delete it first.")
+
+
 def refuse_unwritable(path: Path) -> None:
     """Fail before long work if its result could not be saved."""
     if path.is_dir():
@@ -77,6 +94,9 @@ def new_folder(path: Path) -> Iterator[Path]:
     scratch.mkdir(parents=True)
     try:
         yield scratch
+        for written in (*scratch.rglob("*"), scratch):
+            sync(written)
         scratch.replace(path)
+        sync(path.parent)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)

@@ -1,28 +1,40 @@
 """From a path, encoded bytes or an array to RGB pixels."""
 
+import io
 import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
+import imagesize
 import numpy as np
 
 from twinshot.arrays import Pixels
-from twinshot.errors import InputError, reason
-from twinshot.extras import opencv
+from twinshot.errors import InputError, MissingExtraError, reason
+from twinshot.extras import load, opencv
 from twinshot.files import StrPath, digest
 
 Image = StrPath | bytes | Pixels
 Channels = Literal["rgb", "bgr"]
 
 MAX_FILE_BYTES = 512 * 2**20
+MAX_PIXELS = 256_000_000
 KEPT_FILE_BYTES = 256 * 2**10
+_MAX_JPEG_SIDE = 65_500
+
+
+@dataclass(frozen=True)
+class Upload:
+    """An open file with the name that its sender gave it, which is never used as a path."""
+
+    name: str
+    file: BinaryIO
 
 
 @dataclass(frozen=True)
 class Photo:
-    """A decoded image. `path` is None for bytes and arrays, and `encoded` is None for arrays."""
+    """A decoded image. `path` is None for bytes and arrays. `encoded` is its file, if any device can read that."""
 
     pixels: Pixels
     path: str | None
@@ -47,7 +59,8 @@ class Photo:
             return encode_image(self.pixels, ".png")
         cv2 = opencv()
         size = (round(width * scale), round(height * scale))
-        return encode_image(cv2.resize(self.pixels, size, interpolation=cv2.INTER_AREA), ".jpg")
+        suffix = ".jpg" if max(size) <= _MAX_JPEG_SIDE else ".png"
+        return encode_image(cv2.resize(self.pixels, size, interpolation=cv2.INTER_AREA), suffix)
 
 
 def encode_image(pixels: Pixels, suffix: str) -> bytes:
@@ -67,7 +80,7 @@ def read_file(path: StrPath) -> bytes:
         raise InputError(f"Cannot read {path}: {reason(error)}.") from error
 
 
-def read_photo(image: Image, channels: Channels = "rgb") -> Photo:
+def read_photo(image: Image | Upload, channels: Channels = "rgb") -> Photo:
     """Decode any kind of image. `channels` describes arrays only."""
     if channels not in ("rgb", "bgr"):
         raise InputError(f"channels must be 'rgb' or 'bgr', not {channels!r}.")
@@ -75,17 +88,24 @@ def read_photo(image: Image, channels: Channels = "rgb") -> Photo:
         return Photo(_from_array(image, channels), None, None)
     if isinstance(image, bytes | bytearray | memoryview):
         path, encoded = None, bytes(image)
+    elif isinstance(image, Upload):
+        path, encoded = image.name, image.file.read()
     elif isinstance(image, str | os.PathLike):
         path, encoded = os.fspath(image), read_file(image)
     else:
         raise InputError(f"An image is a path, encoded bytes or a uint8 array, not {type(image).__name__}.")
-    return Photo(decode(encoded, path or "The data"), path, encoded)
+    return Photo(decode(encoded, path or "The data"), path, None if _is_heic(encoded) else encoded)
 
 
 def decode(encoded: bytes, name: str) -> Pixels:
     cv2 = opencv()
     if len(encoded) > MAX_FILE_BYTES:
         raise InputError(f"{name} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB for a photo.")
+    width, height = imagesize.get(io.BytesIO(encoded))  # from the header: a small file may unpack to gigabytes
+    if width * height > MAX_PIXELS:
+        raise InputError(f"{name} has {width} x {height} pixels, over the limit of {MAX_PIXELS // 10**6} megapixels.")
+    if _is_heic(encoded):
+        return _decode_heic(encoded, name)
     try:
         pixels = cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_COLOR)
     except cv2.error:
@@ -93,6 +113,19 @@ def decode(encoded: bytes, name: str) -> Pixels:
     if pixels is None:
         raise InputError(f"{name} is not a readable image: it is damaged, or not JPEG, PNG, WebP, AVIF, TIFF or BMP.")
     return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
+
+
+def _is_heic(encoded: bytes) -> bool:
+    return encoded[4:8] == b"ftyp" and any(brand in encoded[8:32] for brand in (b"heic", b"heix"))
+
+
+def _decode_heic(encoded: bytes, name: str) -> Pixels:
+    try:
+        return np.asarray(load("pillow_heif", "heic").open_heif(encoded).to_pillow().convert("RGB"))
+    except MissingExtraError as error:
+        raise InputError(f"{name} is a HEIC photo, and {error}") from error
+    except (ValueError, EOFError, RuntimeError, SyntaxError, OSError) as error:
+        raise InputError(f"{name} is not a readable image: {reason(error)}.") from error
 
 
 def _from_array(array: Pixels, channels: Channels) -> Pixels:

@@ -42,3 +42,11 @@ class ClassInfo:
     photos: int
     text: str | None
     attributes: dict[str, float] | None
+
+
+@dataclass(frozen=True)
+class PhotoInfo:
+    """An `id` is never used again in its gallery. `name` is the path that the photo came from, if it had one."""
+
+    id: int
+    name: str

@@ -125,4 +125,4 @@ class Backend(Protocol):
     target: Literal["cpu", "gpu"]
 
     def load(self, graph: Graph, check: Check) -> Session:
-        """Open a graph. A back end that compiles it for a GPU must pass `check` before it returns the session."""
+        """Open a graph. A back end that compiles it for a GPU, or runs it elsewhere, must pass `check` first."""

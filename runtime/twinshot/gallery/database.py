@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,16 @@ from twinshot.errors import GalleryError, reason
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"TwSh", "big")
 WAIT_SECONDS = 120
+_PRAGMAS = (
+    "synchronous = EXTRA",  # also syncs the folder once the journal is deleted, which is the moment of commit
+    "fullfsync = ON",
+    "foreign_keys = ON",
+    "cache_spill = OFF",  # readers go on during a long change
+    "secure_delete = ON",  # a removed photo is gone from the file
+)
 
-# The truth is a class's label and description, and the table of images. Every other BLOB is derived, in FP16.
+# The truth is a class's label and description, and the table of images. Every other BLOB is derived: FP16 values
+# and then their CRC-32, since SQLite itself notices no damage inside a value.
 SCHEMA = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value NOT NULL)",
     """CREATE TABLE classes (
@@ -27,7 +35,8 @@ SCHEMA = (
         name TEXT NOT NULL, digest TEXT NOT NULL, features BLOB NOT NULL)""",
     "CREATE INDEX photos_by_class ON photos (class)",
     "CREATE INDEX photos_by_digest ON photos (digest)",
-    "CREATE TABLE images (photo INTEGER PRIMARY KEY REFERENCES photos ON DELETE CASCADE, file BLOB NOT NULL)",
+    """CREATE TABLE images (
+        photo INTEGER PRIMARY KEY REFERENCES photos ON DELETE CASCADE, crc INTEGER NOT NULL, file BLOB NOT NULL)""",
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
@@ -56,8 +65,7 @@ class Database:
             )
         try:
             with self._translated():
-                # EXTRA also syncs the folder once the journal is deleted, which is the moment of commit.
-                for pragma in ("synchronous = EXTRA", "fullfsync = ON", "foreign_keys = ON", "cache_spill = OFF"):
+                for pragma in _PRAGMAS:
                     self.execute(f"PRAGMA {pragma}")
             with self.reading():
                 self._check_format(may_be_blank=create)
@@ -88,6 +96,11 @@ class Database:
         with self._transaction("BEGIN IMMEDIATE"):
             yield
 
+    def back_up(self, path: Path) -> None:
+        """Write every page to a new file. Only inside `reading`."""
+        with closing(sqlite3.connect(path)) as copy:
+            self._connection.backup(copy)
+
     def close(self) -> None:
         with self._lock:
             self._closed = True
@@ -115,8 +128,10 @@ class Database:
         try:
             yield
         except sqlite3.OperationalError as error:  # locked, full, read-only, or an I/O error
+            if str(error).startswith(("no such", "Could not decode", "unsupported file format")):
+                raise self.damaged(reason(error)) from error
             raise GalleryError(f"Cannot use the gallery {self.path}: {reason(error)}. Nothing was changed.") from error
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:  # SQLite quotes damaged text in its messages
             raise GalleryError(f"{self.path} is damaged, or is not a gallery: {reason(error)}.") from error
 
     def _check_format(self, *, may_be_blank: bool) -> None:

@@ -1,4 +1,4 @@
-"""Adding classes, and photos to classes."""
+"""Adding classes, and adding or removing their photos."""
 
 import math
 import numbers
@@ -10,8 +10,8 @@ from twinshot.arrays import Floats, Progress, no_progress
 from twinshot.errors import InputError
 from twinshot.gallery.advice import advise
 from twinshot.gallery.mirror import Mirror
-from twinshot.gallery.store import NewPhoto, Store, StoredClass
-from twinshot.images import Channels, Image, read_photo
+from twinshot.gallery.store import NewPhoto, Store, StoredClass, refuse_too_many
+from twinshot.images import Channels, Image, Upload, read_photo
 from twinshot.labels import clean_text
 from twinshot.model import Model
 from twinshot.recipes import fast
@@ -35,7 +35,11 @@ class Lesson:
         return existing.description if existing else self.label
 
 
-def clean_description(text: str | None, attributes: Mapping[str, float] | None) -> Description | None:
+def clean_description(
+    text: str | None, attributes: Mapping[str, float] | None, *, use_text: bool
+) -> Description | None:
+    if not use_text and (text is not None or attributes is not None):
+        raise InputError("A text or attributes were given, but use_text is False.")
     if attributes is None:
         return None if text is None else clean_text(text)
     if text is not None:
@@ -48,7 +52,7 @@ def clean_description(text: str | None, attributes: Mapping[str, float] | None) 
     return {name: float(value) for name, value in attributes.items()}
 
 
-def prepare(model: Model, image: Image, number: int, channels: Channels = "rgb") -> NewPhoto:
+def prepare(model: Model, image: Image | Upload, number: int, channels: Channels = "rgb") -> NewPhoto:
     """Decode and embed a photo. This is the slow part of enrolment, and holds no lock on the gallery."""
     photo = read_photo(image, channels)
     name = f"photo {number}" if photo.path is None else os.fsencode(photo.path).decode(errors="replace")
@@ -85,6 +89,7 @@ def add_photos(store: Store, class_id: int | None, photos: Iterable[NewPhoto]) -
 
 def learn(model: Model, mirror: Mirror, lessons: Sequence[Lesson], progress: Progress = no_progress) -> list[Enrolment]:
     """Store and fine-tune each class. Call it inside `mirror.changing()`, so that all or none are kept."""
+    refuse_too_many(mirror.store.count() + sum(not mirror.store.find(lesson.label) for lesson in lessons))
     learnt = []
     for done, lesson in enumerate(lessons, 1):
         learnt.append(_learn(model, mirror.store, lesson))
@@ -95,6 +100,18 @@ def learn(model: Model, mirror: Mirror, lessons: Sequence[Lesson], progress: Pro
         Enrolment(lesson.label, total, len(added), (*notes, *advise(mirror, class_id, added, said)))
         for lesson, (class_id, total, added, notes) in zip(lessons, learnt, strict=True)
     ]
+
+
+def unlearn(model: Model, mirror: Mirror, label: str, photos: Sequence[int | str]) -> Enrolment:
+    """Remove photos, by id or name, and fine-tune their class on what is left. Call it inside `mirror.changing()`."""
+    store = mirror.store
+    stored = store.require(label)
+    for photo_id in {store.require_photo(label, photo).id for photo in photos}:
+        store.remove_photo(photo_id)
+    _, total, _, notes = _learn(model, store, Lesson(stored.label, ()))
+    if not total:
+        notes.append(f"{stored.label!r} has no photos left, and is now known by its text alone.")
+    return Enrolment(stored.label, total, 0, tuple(notes))
 
 
 def _learn(model: Model, store: Store, lesson: Lesson) -> tuple[int, int, list[NewPhoto], list[str]]:

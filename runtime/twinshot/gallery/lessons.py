@@ -30,9 +30,12 @@ def gather_lessons(
     progress: Progress,
     *,
     use_text: bool = True,
-    skip_unreadable: bool = False,
+    skipped: dict[Path, str] | None = None,
 ) -> list[Lesson]:
-    """Embed every photo. A class whose photos were all skipped is left out, not enrolled by its name."""
+    """Embed every photo. An unreadable one is an error, unless there is a `skipped` to note it in.
+
+    A class whose photos were all skipped is left out, not enrolled by its name.
+    """
     lessons, done, total = [], 0, sum(map(len, classes.values()))
     for label, paths in classes.items():
         photos = []
@@ -41,9 +44,10 @@ def gather_lessons(
             try:
                 photos.append(prepare(model, path, done))
             except InputError as error:
-                if not skip_unreadable:
+                if skipped is None:
                     raise InputError(f"{error} Nothing was enrolled; --skip-unreadable goes on without it.") from error
                 log.warning("%s It was skipped.", error)
+                skipped[path] = "unreadable"
             progress("Embedding photos", done, total)
         if photos or not paths:
             lessons.append(Lesson(label, photos, descriptions.get(label), use_text))

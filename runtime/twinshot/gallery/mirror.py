@@ -8,7 +8,7 @@ import numpy as np
 from twinshot.arrays import Floats
 from twinshot.bundle import Bundle
 from twinshot.colour import COLOUR_DIM
-from twinshot.errors import GalleryError
+from twinshot.errors import EmptyGalleryError, GalleryError
 from twinshot.gallery.binding import bind, check_match
 from twinshot.gallery.store import REJECTS, Store
 from twinshot.index import Index
@@ -46,10 +46,8 @@ class Mirror:
                     self.ids.append(class_id)
                     self.labels.append(label)
                 self.labels[self.positions[class_id]] = label
-            width = store.dim + COLOUR_DIM
-            if any(not isinstance(centre, bytes) or len(centre) != 2 * width for centre in centres):
-                raise store.damaged("a feature is missing or cut short", derived=True)
-            self.index.put([self.positions[id_] for id_ in ids], store.unpack(b"".join(centres), width), photos)
+            rows = store.unpack_all(centres, store.dim + COLOUR_DIM)
+            self.index.put([self.positions[id_] for id_ in ids], rows, photos)
         self.rejection = Rejection(self.index, store.setting("threshold"), self._rejects)
         self._revision, self._epoch = revision, epoch
 
@@ -75,7 +73,7 @@ class Mirror:
         with self.store.reading():
             self.refresh()
             if not self.ids:
-                raise GalleryError(f"{self.store.path} has no classes yet. Enrol one first.")
+                raise EmptyGalleryError(f"{self.store.path} has no classes yet. Enrol one first.")
             accepted, ranking = self.rejection.judge(queries, self.index.search(queries, top))
             predictions = []
             for row, path in enumerate(paths):

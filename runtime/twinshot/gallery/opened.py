@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from twinshot.arrays import Pixels, Progress, no_progress
+from twinshot.arrays import Floats, Pixels, Progress, no_progress
 from twinshot.bundle import Bundle
 from twinshot.colour import colours
 from twinshot.errors import InputError
 from twinshot.files import StrPath
 from twinshot.gallery.binding import bind, check_match, locate
-from twinshot.gallery.enrolment import Lesson, learn, understand
+from twinshot.gallery.enrolment import Lesson, learn, understand, unlearn
 from twinshot.gallery.mirror import Mirror
 from twinshot.gallery.store import Store
-from twinshot.images import Channels, Image, read_photo
+from twinshot.images import Channels, Image, Upload, read_photo
 from twinshot.model import Model
 from twinshot.results import Enrolment, Prediction
 
@@ -26,7 +26,9 @@ _DECODERS = 2
 
 
 @dataclass(frozen=True)
-class _Query:
+class Query:
+    """A photo that is ready for the backbone."""
+
     path: str | None
     view: Pixels
 
@@ -73,6 +75,27 @@ class OpenGallery:
         with self.mirror.changing():
             return learn(self.model, self.mirror, lessons, progress)
 
+    def rename(self, label: str, new_label: str) -> None:
+        with self.store.writing():
+            self.store.rename(label, new_label)
+
+    def remove(self, label: str) -> None:
+        with self.store.writing():
+            self.store.remove([label])
+
+    def remove_photos(self, label: str, photos: Sequence[int | str]) -> Enrolment:
+        with self.mirror.changing():
+            return unlearn(self.model, self.mirror, label, photos)
+
+    def query(self, image: Image | Upload, channels: Channels = "rgb") -> Query:
+        photo = read_photo(image, channels)
+        return Query(photo.path, self.model.card.preprocessing.whole(photo.pixels))
+
+    def rows(self, queries: Sequence[Query]) -> Floats:
+        """What `mirror.predict` takes."""
+        views = [query.view for query in queries]
+        return self.model.rows(self.model.embed(views), colours(views))
+
     def predict(self, images: Sequence[Image], top: int, channels: Channels) -> Iterator[Prediction | InputError]:
         """An answer for each image in order, or the reason why it cannot be read."""
         if not isinstance(top, int) or top < 1:
@@ -82,7 +105,7 @@ class OpenGallery:
             return
         with ThreadPoolExecutor(_DECODERS) as pool:  # the next batch is decoded while this one is in the backbone
             jobs = (pool.submit(self._query, image, channels) for image in images)
-            waiting: deque[Future[_Query | InputError]] = deque(islice(jobs, BATCH))
+            waiting: deque[Future[Query | InputError]] = deque(islice(jobs, BATCH))
             while waiting:
                 batch = [waiting.popleft().result() for _ in range(len(waiting))]
                 waiting.extend(islice(jobs, BATCH))
@@ -92,18 +115,13 @@ class OpenGallery:
         self.store.close()
         self.model.close()
 
-    def _query(self, image: Image, channels: Channels) -> _Query | InputError:
+    def _query(self, image: Image, channels: Channels) -> Query | InputError:
         try:
-            photo = read_photo(image, channels)
+            return self.query(image, channels)
         except InputError as error:
             return error
-        return _Query(photo.path, self.model.card.preprocessing.whole(photo.pixels))
 
-    def _answer(self, batch: list[_Query | InputError], top: int) -> Iterable[Prediction | InputError]:
-        queries = [query for query in batch if isinstance(query, _Query)]
-        predictions: list[Prediction] = []
-        if queries:
-            views = [query.view for query in queries]
-            rows = self.model.rows(self.model.embed(views), colours(views))
-            predictions = self.mirror.predict(rows, [query.path for query in queries], top)
-        return [predictions.pop(0) if isinstance(query, _Query) else query for query in batch]
+    def _answer(self, batch: list[Query | InputError], top: int) -> Iterable[Prediction | InputError]:
+        queries = [query for query in batch if isinstance(query, Query)]
+        predictions = self.mirror.predict(self.rows(queries), [one.path for one in queries], top) if queries else []
+        return [predictions.pop(0) if isinstance(query, Query) else query for query in batch]

@@ -2,24 +2,35 @@
 
 import difflib
 import json
+import unicodedata
+import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
 from twinshot.arrays import Array, Floats
 from twinshot.colour import COLOUR_DIM
-from twinshot.errors import GalleryError, InputError
+from twinshot.errors import GalleryError, InputError, NotFoundError
 from twinshot.gallery.database import Database
 from twinshot.index import centre_of
 from twinshot.labels import clean_label
 from twinshot.metric import Metric
-from twinshot.results import ClassInfo
+from twinshot.results import ClassInfo, PhotoInfo
 from twinshot.semantics.spaces import Description
 from twinshot.support import Shot, Support
 
+MAX_CLASSES = 100_000
+_CRC_BYTES = 4
 REJECTS = None
 """In place of a class's id: the photos of things to reject."""
+
+
+def refuse_too_many(n_classes: int) -> None:
+    if n_classes > MAX_CLASSES:
+        raise InputError(f"{n_classes:,} classes are more than the limit of {MAX_CLASSES:,} for one gallery.")
 
 
 @dataclass(frozen=True)
@@ -80,6 +91,9 @@ class Store(Database):
         except (ValueError, TypeError) as error:
             raise self.damaged("a class's text cannot be read") from error
 
+    def count(self) -> int:
+        return int(self.value("SELECT count(*) FROM classes"))
+
     def find(self, label: str) -> StoredClass | None:
         return next(iter(self.classes("WHERE label = ?", label)), None)
 
@@ -88,7 +102,7 @@ class Store(Database):
             return found
         close = difflib.get_close_matches(label, [stored.label for stored in self.classes()], n=1)
         hint = f"Did you mean {close[0]!r}?" if close else "'twinshot gallery list' shows its classes."
-        raise InputError(f"{self.path} has no class {label!r}. {hint}")
+        raise NotFoundError(f"{self.path} has no class {label!r}. {hint}")
 
     def listing(self) -> list[ClassInfo]:
         return [
@@ -124,24 +138,45 @@ class Store(Database):
         rows = self.execute("SELECT id, name, digest, features FROM photos WHERE class IS ? ORDER BY id", class_id)
         return [StoredPhoto(id_, name, digest, Shot(self.unpack(blob, width))) for id_, name, digest, blob in rows]
 
+    def photo_listing(self, label: str) -> list[PhotoInfo]:
+        rows = self.execute("SELECT id, name FROM photos WHERE class = ? ORDER BY id", self.require(label).id)
+        return [PhotoInfo(*row) for row in rows]
+
+    def require_photo(self, label: str, photo: int | str) -> PhotoInfo:
+        """One of a class's photos by its id or else its name, of which the last part will do."""
+        listing, given = self.photo_listing(label), unicodedata.normalize("NFC", str(photo))
+        names = [unicodedata.normalize("NFC", one.name) for one in listing]
+        for keys in ([str(one.id) for one in listing], names, [PurePath(name).name for name in names]):
+            found = [one for one, key in zip(listing, keys, strict=True) if key == given]
+            if len(found) > 1:
+                ids = ", ".join(str(one.id) for one in found)
+                raise InputError(f"{label!r} has several photos named {given!r}. Give one of their ids: {ids}.")
+            if found:
+                return found[0]
+        raise NotFoundError(f"{label!r} has no photo {given!r}. 'twinshot gallery photos' shows those that it has.")
+
     def whole_views(self, class_id: int | None) -> Floats:
         """(n_photos, dim + COLOUR_DIM): each photo as a query."""
         rows = [photo.shot.rows[0] for photo in self.photos(class_id)]
         return np.array(rows, np.float32).reshape(len(rows), self.dim + COLOUR_DIM)
 
     def image(self, photo_id: int) -> bytes:
-        file = self.value("SELECT file FROM images WHERE photo = ?", photo_id)
-        if not isinstance(file, bytes):
-            raise self.damaged("a photo is missing")
+        crc, file = self.execute("SELECT crc, file FROM images WHERE photo = ?", photo_id).fetchone() or (None, None)
+        if not isinstance(file, bytes) or zlib.crc32(file) != crc:
+            raise self.damaged(f"photo {photo_id} is missing or does not match its checksum")
         return file
 
     def add_photo(self, class_id: int | None, photo: NewPhoto) -> None:
         values = (class_id, photo.name, photo.digest, self._pack(photo.shot.rows))
         photo_id = self.execute("INSERT INTO photos VALUES (NULL, ?, ?, ?, ?)", *values).lastrowid
-        self.execute("INSERT INTO images VALUES (?, ?)", photo_id, photo.file)
+        self.execute("INSERT INTO images VALUES (?, ?, ?)", photo_id, zlib.crc32(photo.file), photo.file)
 
     def set_shot(self, photo_id: int, shot: Shot) -> None:
         self.execute("UPDATE photos SET features = ? WHERE id = ?", self._pack(shot.rows), photo_id)
+
+    def remove_photo(self, photo_id: int) -> None:
+        """`set_synthetic` must follow."""
+        self.execute("DELETE FROM photos WHERE id = ?", photo_id)
 
     def clear_rejects(self) -> None:
         self.execute("DELETE FROM photos WHERE class IS NULL")
@@ -178,15 +213,23 @@ class Store(Database):
         self.advance(afresh=True)
 
     def unpack(self, blob: Any, width: int) -> Floats:
-        if not isinstance(blob, bytes) or not blob or len(blob) % (2 * width):
-            raise self.damaged("a feature is missing or cut short", derived=True)
-        rows = np.frombuffer(blob, "<f2").astype(np.float32).reshape(-1, width)
-        if not np.isfinite(rows).all():
-            raise self.damaged("a feature is not a number", derived=True)
-        return rows
+        return self.unpack_all([blob], width)
+
+    def unpack_all(self, blobs: Sequence[Any], width: int) -> Floats:
+        for blob in blobs:
+            if not isinstance(blob, bytes) or len(blob) < 2 * width or len(blob) % (2 * width) != _CRC_BYTES:
+                raise self.damaged("a feature is missing or cut short", derived=True)
+            if blob != _sealed(blob[:-_CRC_BYTES]):
+                raise self.damaged("a feature does not match its checksum", derived=True)
+        values = b"".join(blob[:-_CRC_BYTES] for blob in blobs)
+        return np.frombuffer(values, "<f2").astype(np.float32).reshape(-1, width)
 
     def _pack(self, rows: Array) -> bytes:
         packed = rows.astype("<f2")
         if not np.isfinite(packed).all():
             raise GalleryError(f"A feature that is not a number cannot be stored, so {self.path} was not changed.")
-        return packed.tobytes()
+        return _sealed(packed.tobytes())
+
+
+def _sealed(data: bytes) -> bytes:
+    return data + zlib.crc32(data).to_bytes(_CRC_BYTES, "little")

@@ -63,16 +63,15 @@ def read_labels(path: Path) -> set[str]:
     return {as_words(line) for line in lines if line.strip() and not line.lstrip().startswith("#")}
 
 
-def find_classes(folders: Sequence[Path], max_photos: int | None, excluded: Collection[str]) -> list[ClassFiles]:
+def find_classes(
+    finder: Finder, folders: Sequence[Path], max_photos: int | None, excluded: Collection[str]
+) -> list[ClassFiles]:
     """The first `max_photos` photos of each class folder. Folders of the same name are one class."""
-    finder = Finder()
     found: dict[str, list[ClassFiles]] = {}
     for domain, folder in enumerate(folders):
         for label, paths in finder.classes(folder).items():
             if as_words(label) not in excluded:
                 found.setdefault(as_words(label), []).append(ClassFiles(label, domain, paths[:max_photos]))
-    if note := finder.note():
-        log.warning(note)
     return [
         ClassFiles(parts[0].label, max(parts, key=lambda part: len(part.paths)).domain, _joined(parts))
         for _, parts in sorted(found.items())

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from twinshot.arrays import Floats, Progress, Tensors, no_progress, unit
-from twinshot.errors import InputError
 from twinshot.evaluation.ridge import fit_ridge
-from twinshot.files import digest, refuse_unwritable
+from twinshot.files import digest, refuse_existing
+from twinshot.folders import Finder
 from twinshot.manifest import FORMAT_VERSION, Identities
 from twinshot.support import condition
 from twinshot_training.backbones import DEFAULT_PRESET, Backbone, load_backbone
@@ -44,12 +44,11 @@ class Sources:
     text_model: str | None = None
     exclude: Path | None = None
     terms: str = "those of its training data"
+    list_skipped: bool = False
 
 
 def train_dcvae(output: Path, sources: Sources, settings: Settings, progress: Progress = no_progress) -> Checkpoint:
-    if output.exists():
-        raise InputError(f"{output} already exists and is never overwritten. Choose a new name, or delete it first.")
-    refuse_unwritable(output)
+    refuse_existing(output)
     backbone, semantics, raw, raw_validation = _gather(sources, settings, progress)
     space = data.fit_space(raw, settings.shrinkage)
     classes, unseen = data.into_space(raw, space), data.into_space(raw_validation, space)
@@ -111,10 +110,12 @@ def _gather(
 ) -> tuple[Backbone, ClassSemantics, list[data.RawClass], list[data.RawClass]]:
     """Everything that can be wrong with the inputs is found before the first photo is embedded."""
     excluded = data.read_labels(sources.exclude) if sources.exclude else set()
-    given = data.find_classes(sources.validation, VALIDATION_PHOTOS, excluded) if sources.validation else None
+    finder = Finder()
+    given = data.find_classes(finder, sources.validation, VALIDATION_PHOTOS, excluded) if sources.validation else None
     training, validation = data.split(
-        data.find_classes(sources.folders, settings.max_photos, excluded), given, settings.seed
+        data.find_classes(finder, sources.folders, settings.max_photos, excluded), given, settings.seed
     )
+    finder.report(listed=sources.list_skipped)
     semantics = open_semantics(
         [files.label for files in training],
         words=sources.words,
