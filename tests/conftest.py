@@ -2,15 +2,22 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import pytest
 from hypothesis import settings
 
+import graphs
 import samples
+from triton_server import Triton
 from twinshot import Classifier
 from twinshot.bundle import Bundle
 from twinshot.model import Model
 from twinshot_cli.main import main
+from twinshot_export.triton import write_model, write_repository
 
+# A command silences OpenCV before importing it. In this process it is imported already.
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -59,6 +66,17 @@ def int8_bundle(workshop, bundle, photos):
     if not (workshop / "resnet18-int8").exists():
         calibrate(bundle, workshop / "resnet18-int8", Request("int8", photos))
     return workshop / "resnet18-int8"
+
+
+@pytest.fixture(scope="session")
+def triton_server(tmp_path_factory, bundle):
+    """Serves `bundle`, and the graphs of the contract suite."""
+    folder = tmp_path_factory.mktemp("triton")
+    write_repository(Bundle(bundle), folder / "models")
+    for text in (graphs.AFFINE, graphs.DECAY):
+        write_model(folder / "models", graphs.graph_of(text, folder))
+    with Triton(folder / "models") as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -5,49 +5,32 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
-import onnx
 import pytest
 
 import stand_in
+from graphs import AFFINE, DECAY, W, graph_of, rows
 from twinshot import BackendError
 from twinshot.backends import open_backend
-from twinshot.backends.contract import Graph
 from twinshot.bundle import Bundle
-from twinshot.files import file_digest
 from twinshot.probes import Probes
 
-HEADER = '<ir_version: 10, opset_import: ["" : 18]>'
-AFFINE = "g (float[n, 3] x, float[3, 2] w) => (float[n, 2] y) { y = MatMul(x, w) }"
-DECAY = """g (float[3] sum, float[3] x) => (float[3] "next.sum") {
-    half = Constant <value = float {0.5}> ()
-    kept = Mul(sum, half)
-    "next.sum" = Add(kept, x) }"""
-W = np.arange(6, dtype=np.float32).reshape(3, 2)
 REAL = ["cpu", *filter(None, os.environ.get("TWINSHOT_TEST_GPU", "").split(","))]
 
 
-@pytest.fixture(params=[*REAL, "tensorrt stand-in", "cuda stand-in"])
+@pytest.fixture(params=[*REAL, "triton", "tensorrt stand-in", "cuda stand-in"])
 def backend(request, monkeypatch, tmp_path):
+    if request.param == "triton":
+        return open_backend(request.getfixturevalue("triton_server").url)
     if request.param not in REAL:
         stand_in.install(monkeypatch, tmp_path / "cache")
         stand_in.install_cuda_provider(monkeypatch)
     return open_backend(request.param.split()[0])
 
 
-def graph_of(text, folder, max_batch=4):
-    path = folder / "graph.onnx"
-    onnx.save(onnx.parser.parse_model(HEADER + text), path)
-    return Graph(path, file_digest(path), max_batch)
-
-
 @pytest.fixture
 def affine(backend, tmp_path):
     with closing(backend.load(graph_of(AFFINE, tmp_path), lambda session: None)) as session:
         yield session
-
-
-def rows(count, seed=0):
-    return np.random.default_rng(seed).standard_normal((count, 3)).astype(np.float32)
 
 
 def test_any_batch_gives_each_row_its_own_answer(affine):

@@ -72,3 +72,12 @@ def test_a_jetson_reports_its_board_and_power_mode(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(machine, "BOARD", tmp_path / "model")
     assert {"board": "NVIDIA Jetson Orin Nano", "power mode": "15W"}.items() <= machine.hardware().items()
+
+
+def test_the_service_is_loaded_beside_the_library(ok, bundle, photos):
+    load = json.loads(ok("benchmark", bundle, "--clients", 4, "--seconds", 2, "--photos", photos / "cat", "--json"))[
+        "load"
+    ]
+    assert (load["errors"], load["differing"], load["lost"]) == (0, 0, 0)
+    assert min(load["requests"], load["enrolled"], *load["megabytes"]) > 0
+    assert load["ratio"] == pytest.approx(load["service_per_second"] / load["library_per_second"], rel=0.01)

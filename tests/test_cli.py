@@ -21,7 +21,7 @@ def test_a_folder_of_class_folders_is_enrolled_and_classified(run, ok, bundle, p
         (tmp_path / "classes" / junk).write_bytes(b"junk")
     enrolled = run("enroll", tmp_path / "g", tmp_path / "classes", "--bundle", bundle)
     assert (enrolled.status, len(enrolled.out.splitlines())) == (0, len(PHOTOGRAPHS))
-    assert "Skipped 1 " in enrolled.err
+    assert "Skipped 4 " in enrolled.err
     assert listing(ok, tmp_path / "g") == {label: (1, label) for label in PHOTOGRAPHS}
 
     ran = run("classify", tmp_path / "g", photos / "cat", photos / "rocket" / "1.jpg", "--json", "--top", 2)
@@ -89,6 +89,7 @@ def test_a_file_name_cannot_forge_lines_or_escape_codes(ok, gallery, tmp_path):
         "evaluate b photos --way many",
         "evaluate b photos --shot 1,x",
         "benchmark b --against keras",
+        "benchmark b --clients 4 --against torch",
     ],
 )
 def test_wrong_usage_exits_with_2(run, arguments):
@@ -109,7 +110,9 @@ def test_classifying_imports_nothing_heavy(gallery, photos):
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip().split(".")[0] for line in done.stderr.splitlines()}
     assert "onnxruntime" in imported
-    assert imported.isdisjoint({"torch", "onnx", "tokenizers", "matplotlib", "twinshot_training", "tensorrt_rtx"})
+    assert imported.isdisjoint(
+        {"torch", "onnx", "tokenizers", "matplotlib", "twinshot_training", "tensorrt_rtx", "fastapi", "grpc"}
+    )
 
 
 def test_doctor_says_what_works_and_checks_every_graph(ok, bundle):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from test_backend_contract import graph_of
+from graphs import graph_of
 from twinshot import BackendError
 from twinshot.backends.tensorrt import builder
 from twinshot.backends.tensorrt.engines import EngineCache

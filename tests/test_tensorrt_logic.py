@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import stand_in
+from graphs import AFFINE, DECAY, W, graph_of, rows
 from samples import json_lines
-from test_backend_contract import AFFINE, DECAY, W, graph_of, rows
 from twinshot import BackendError
 from twinshot.backends import open_backend
 from twinshot.backends.tensorrt.builder import BuildOptions

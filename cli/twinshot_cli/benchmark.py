@@ -1,6 +1,8 @@
 """`twinshot benchmark`."""
 
 import sys
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -40,18 +42,25 @@ def benchmark(
     gallery_sizes: Annotated[str, typer.Option(metavar="N[,N...]")] = "10,1000,10000",
     calls: Annotated[int, typer.Option(min=1, help="Timed calls of each stage.")] = 50,
     cold_runs: Annotated[int, typer.Option(min=0, help="Timed runs of each whole process.")] = 3,
+    clients: Annotated[
+        int | None,
+        typer.Option(min=1, max=256, help="In place of the stages, load the HTTP service with so many clients."),
+    ] = None,
+    seconds: Annotated[float, typer.Option(min=1, max=86400, help="How long those clients run.")] = 60,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the times as PNG, SVG or PDF.")] = None,
     as_json: options.Json = False,
-    backend: Annotated[options.BackendName, typer.Option(help="auto times every back end that runs.")] = "auto",
+    backend: Annotated[str, options.backend_option("auto times every back end that runs.")] = "auto",
     precision: Annotated[options.PrecisionName | None, typer.Option(help="Default: all that the bundle has.")] = None,
     threads: options.Threads = None,
 ) -> None:
     """Time each stage of classifying and enrolling, beside torch and OpenVINO if asked."""
-    from twinshot import machine
     from twinshot.benchmark import jobs, report, suite
     from twinshot.evaluation.episodes import evenly
+    from twinshot_cli import benchmark_tables
 
     wanted, threads = options.names(against, "--against", ("torch", "openvino")), threads or usable_cores()
+    if clients and (wanted or classes or plot):
+        raise typer.BadParameter("--against, --classes and --plot belong to the stages, which --clients leaves out.")
     if plot:
         if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise typer.BadParameter("Name a .png, .svg or .pdf file.", param_hint="--plot")
@@ -65,51 +74,58 @@ def benchmark(
         calls,
         cold_runs,
     )
+    if clients:
+        _load(bundle, work.photos, clients, seconds, backend, precision, threads, as_json=as_json)
+        return
     models = suite.open_models(Bundle(bundle), backend, precision, threads)
     for model in models:
         announce(model)
     peers = [peer for name in wanted if (peer := _peer(name, models[0].bundle, threads))]
 
     def command(model: Model, gallery: Path, photo: Path) -> list[str]:
-        chosen = ["--backend", model.backend.name, "--precision", model.backbone.precision, "--threads", str(threads)]
-        return [sys.executable, "-m", "twinshot_cli", "classify", *chosen, "--", str(gallery), str(photo)]
+        return [*_command("classify", model, backend, threads), "--", str(gallery), str(photo)]
 
     measured = suite.measure(models, peers, work, command, Meter())
     ratios = report.ratios(measured.timings, [jobs.runner_name(model) for model in models])
-    setting = {"model": models[0].card.name, "threads": str(threads), **machine.hardware()}
-    setting |= {
-        f"{model.backend.name} back end": model.backend.device for model in models if model.backend.name != "cpu"
-    }
-    versions = {name: version for name, version in machine.versions().items() if version}
+    context = benchmark_tables.context(models, threads)
     if as_json:
-        console.result_json({"setting": setting, "versions": versions, **asdict(measured), "ratios": ratios})
+        console.result_json({**context, **asdict(measured), "ratios": ratios})
     else:
-        console.table([*setting.items(), ("versions", ", ".join(map(" ".join, versions.items())))], left=2)
-        console.result()
-        rows = [
-            (
-                t.stage,
-                t.runner,
-                t.batch,
-                t.classes,
-                *(f"{v:.2f}" for v in (t.p50, t.p95, t.p99, t.per_second)),
-                t.megabytes,
-            )
-            for t in measured.timings
-        ]
-        console.table(
-            [("stage", "on", "batch", "classes", "p50 ms", "p95 ms", "p99 ms", "a second", "MiB"), *rows], left=2
-        )
-        console.result()
-        console.table([(name, f"{value:.3f}") for name, value in ratios.items()])
-        for one in measured.agreements:
-            console.result(
-                f"Among {one.classes} real classes, the search agrees with an exhaustive one "
-                f"on {one.agreed} of {one.queries} queries"
-            )
+        benchmark_tables.show_stages(context, measured, ratios)
     if plot:
-        title = f"{setting['model']} on {setting['cpu']}"
+        title = f"{models[0].card.name} on {context['setting']['cpu']}"
         report.write_plot(plot, title, measured.timings, [peer.name for peer in peers])
+
+
+def _command(name: str, model: Model, backend: str, threads: int) -> list[str]:
+    chosen = ["--backend", model.backend.name if backend == "auto" else backend, "--threads", str(threads)]
+    return [sys.executable, "-m", "twinshot_cli", name, *chosen, "--precision", model.backbone.precision]
+
+
+def _load(
+    bundle: Path,
+    photos: Sequence[Path],
+    clients: int,
+    seconds: float,
+    backend: str,
+    precision: str | None,
+    threads: int,
+    *,
+    as_json: bool,
+) -> None:
+    from twinshot.benchmark.load import measure_load
+    from twinshot_cli import benchmark_tables
+
+    require("serve", "fastapi")
+    with closing(Model(Bundle(bundle), backend, precision, threads)) as model:
+        announce(model)
+        serve = [*_command("serve", model, backend, threads), "--port", "0", "--"]
+        load = measure_load(model, photos, clients, seconds, lambda gallery: [*serve, str(gallery)], Meter())
+    context = benchmark_tables.context([model], threads)
+    if as_json:
+        console.result_json({**context, "load": asdict(load)})
+    else:
+        benchmark_tables.show_load(context, load)
 
 
 def _peer(name: str, bundle: Bundle, threads: int) -> "Peer | None":

@@ -3,10 +3,11 @@
 import json
 import logging
 import os
+import signal
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 log = logging.getLogger("twinshot")
@@ -60,6 +61,8 @@ class _Handler(logging.Handler):
 def attached() -> Iterator[None]:
     """Show our log, and not those of libraries whose failures we report ourselves."""
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     handler, before = _Handler(), (log.level, log.propagate)
     log.addHandler(handler)
@@ -71,6 +74,17 @@ def attached() -> Iterator[None]:
         log.removeHandler(handler)
         log.setLevel(before[0])
         log.propagate = before[1]
+
+
+@contextmanager
+def until_stopped() -> Iterator[None]:
+    """For commands that run until told: Ctrl-C and SIGTERM end the block in good order, and are no failure."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt):
+            yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 class Meter:

@@ -11,6 +11,7 @@ from twinshot.extras import require
 from twinshot.manifest import MANIFEST
 from twinshot_cli import console, options
 from twinshot_cli.console import Meter, count, log
+from twinshot_export import require_exporter
 
 
 def demo(
@@ -30,6 +31,7 @@ def demo(
     output.mkdir(parents=True, exist_ok=True)
     given, bundle = bundle, bundle or output / "bundle"
     if given is None and not (bundle / MANIFEST).exists():
+        require_exporter()
         from twinshot_export.bundle import export_bundle
 
         log.info("Exporting the default bundle to %s; this happens once.", bundle)

@@ -7,8 +7,10 @@ import typer
 
 from twinshot.bundle import Bundle
 from twinshot.files import refuse_occupied
+from twinshot.manifest import MANIFEST
 from twinshot_cli import console, options
 from twinshot_cli.console import Meter
+from twinshot_export import require_exporter
 
 if TYPE_CHECKING:
     from twinshot.backends.tensorrt.engines import EngineCache
@@ -28,8 +30,9 @@ TensorRt = Annotated[bool, typer.Option("--tensorrt", help="Also build the Tenso
 def export(
     bundle: options.BundlePath,
     source: Annotated[
-        str, typer.Option("--from", metavar="PRESET|CHECKPOINT", help="dinov2-small, resnet18, or a checkpoint file.")
-    ] = "dinov2-small",
+        str | None,
+        typer.Option("--from", metavar="PRESET|CHECKPOINT", help="dinov2-small (the default), resnet18, or a file."),
+    ] = None,
     precision: Annotated[
         Literal["fp32", "fp16", "int8"], typer.Option(help="A backbone to add beside FP32, and to run by default.")
     ] = "fp32",
@@ -38,6 +41,12 @@ def export(
     target: Target = "both",
     photos: Photos = 96,
     tensorrt: TensorRt = False,
+    triton: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="Also write a Triton model repository. Alone, it takes an existing bundle."
+        ),
+    ] = None,
     backbone: Annotated[
         str | None, typer.Option(metavar="FOLDER", help="The backbone's files, in place of the model hub.")
     ] = None,
@@ -48,14 +57,25 @@ def export(
     """Write a bundle of ONNX graphs, each checked against torch."""
     if precision == "fp32" and calibration is not None:
         raise typer.BadParameter("--calibration needs --precision fp16 or int8.")
+    if triton:
+        refuse_occupied(triton)
+        if (
+            bundle.resolve() in (triton.resolve(), *triton.resolve().parents)
+            or triton.resolve() in bundle.resolve().parents
+        ):
+            raise typer.BadParameter("The bundle and the Triton repository need separate folders.")
+        if (bundle / MANIFEST).exists() and precision == "fp32" and not (source or backbone or text_model or tensorrt):
+            _write_repository(bundle, triton)
+            return
     refuse_occupied(bundle)
     engines = _engine_cache() if tensorrt else None
-    from twinshot_export.bundle import export_bundle  # isort: skip (its message names the extra that holds both)
+    require_exporter()
     from twinshot_calibration.calibrate import Request
+    from twinshot_export.bundle import export_bundle
 
     request = None if precision == "fp32" else Request(precision, calibration, method, target, photos)
     exported = export_bundle(
-        bundle, source, backbone=backbone, text_model=text_model, request=request, progress=Meter()
+        bundle, source or "dinov2-small", backbone=backbone, text_model=text_model, request=request, progress=Meter()
     )
     for verdict in exported.verdicts:
         console.result(str(verdict))
@@ -65,6 +85,8 @@ def export(
     )
     if engines:
         _build(engines, bundle)
+    if triton:
+        _write_repository(bundle, triton)
 
 
 def calibrate(
@@ -86,6 +108,12 @@ def calibrate(
     console.result(f"Wrote {output}, which runs in {precision} by default. Galleries of {bundle} work with it")
     if engines:
         _build(engines, output)
+
+
+def _write_repository(bundle: Path, folder: Path) -> None:
+    from twinshot_export.triton import write_repository
+
+    console.result(f"Wrote {folder}: {len(write_repository(Bundle(bundle), folder))} Triton models of {bundle}")
 
 
 def _engine_cache() -> "EngineCache":

@@ -7,7 +7,20 @@ import typer
 
 import twinshot
 from twinshot.errors import TwinshotError, reason
-from twinshot_cli import benchmark, classify, console, demo, doctor, enroll, evaluate, export, gallery, train
+from twinshot_cli import (
+    benchmark,
+    classify,
+    console,
+    demo,
+    doctor,
+    enroll,
+    evaluate,
+    export,
+    gallery,
+    serve,
+    train,
+    watch,
+)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -15,6 +28,8 @@ for command in (
     export.export,
     enroll.enroll,
     classify.classify,
+    watch.watch,
+    serve.serve,
     evaluate.evaluate,
     export.calibrate,
     benchmark.benchmark,

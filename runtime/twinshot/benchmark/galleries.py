@@ -1,4 +1,4 @@
-"""Galleries of any size to measure on."""
+"""Photos, and galleries of any size, to measure on."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from twinshot.arrays import Floats, Progress, as_stored, unit
+from twinshot.bundle import Bundle
 from twinshot.gallery.opened import OpenGallery
 from twinshot.gallery.store import NewPhoto
+from twinshot.images import encode_image
 from twinshot.model import Model
+from twinshot.probes import Probes
 from twinshot.recipes import fast
 from twinshot.support import Shot, Support
 
@@ -22,6 +25,14 @@ class Stock:
 
     classes: list[tuple[Shot, Floats]]
     queries: Floats
+
+
+def probe_files(bundle: Bundle, folder: Path) -> list[Path]:
+    paths = []
+    for number, pixels in enumerate(Probes(bundle).photos()):
+        paths.append(folder / f"probe-{number}.jpg")
+        paths[-1].write_bytes(encode_image(pixels, ".jpg"))
+    return paths
 
 
 def stock_of(model: Model, folders: Mapping[str, Sequence[Path]], limit: int, progress: Progress) -> Stock:

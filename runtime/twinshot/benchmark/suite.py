@@ -12,7 +12,7 @@ import numpy as np
 from twinshot.arrays import Floats, Progress, unit
 from twinshot.backends import BACKENDS
 from twinshot.benchmark import jobs
-from twinshot.benchmark.galleries import Stock, stock_of, write_gallery
+from twinshot.benchmark.galleries import Stock, probe_files, stock_of, write_gallery
 from twinshot.benchmark.peers import Peer
 from twinshot.benchmark.processes import cold_starts
 from twinshot.benchmark.timing import Timing, race
@@ -21,9 +21,7 @@ from twinshot.errors import BackendError
 from twinshot.files import cache_folder
 from twinshot.gallery.mirror import Mirror
 from twinshot.gallery.opened import OpenGallery
-from twinshot.images import encode_image
 from twinshot.model import Model
-from twinshot.probes import Probes
 
 _MEMORY_QUERIES = 200
 
@@ -60,7 +58,7 @@ def open_models(bundle: Bundle, backend: str, precision: str | None, threads: in
     models = [Model(bundle, backend, precision, threads)]
     for name in BACKENDS[BACKENDS.index(models[0].backend.name) :] if backend == "auto" else (backend,):
         for variant in bundle.manifest.graphs[BACKBONE]:
-            new = (name, variant) != (models[0].backend.name, models[0].backbone)
+            new = variant != models[0].backbone or (backend == "auto" and name != models[0].backend.name)
             if new and precision in (None, variant.precision) and variant.target in ("any", _target(name)):
                 try:
                     models.append(Model(bundle, name, variant.precision, threads))
@@ -84,7 +82,7 @@ def measure(
     main, preprocessing = models[0], models[0].card.preprocessing
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=cache_folder("benchmark"))))
-        photos = work.photos or _probe_files(main.bundle, folder)
+        photos = work.photos or probe_files(main.bundle, folder)
         smallest, sizes = min(work.gallery_sizes), sorted(set(work.gallery_sizes))
         given = work.classes or {f"photo {n}": [path] for n, path in enumerate(photos[:10])}
         stock = stock_of(main, given, sizes[-1], progress)
@@ -118,14 +116,6 @@ def measure(
         real = [gallery for size, gallery in galleries.items() if work.classes and size <= len(stock.classes)]
         agreements = [_agreement(gallery, stock) for gallery in real]
     return Measured(timings, agreements)
-
-
-def _probe_files(bundle: Bundle, folder: Path) -> list[Path]:
-    paths = []
-    for number, pixels in enumerate(Probes(bundle).photos()):
-        paths.append(folder / f"probe-{number}.jpg")
-        paths[-1].write_bytes(encode_image(pixels, ".jpg"))
-    return paths
 
 
 def _search_memory(opened: OpenGallery, queries: Floats) -> float:

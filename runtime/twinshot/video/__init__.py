@@ -1,0 +1,1 @@
+"""Classifying cameras, streams and recordings."""
