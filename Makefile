@@ -15,7 +15,7 @@ demo: setup
 	$(BIN)/twinshot demo $(if $(FOLDER),"$(FOLDER)")
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import cv2
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 import graphs
@@ -26,7 +27,9 @@ settings.load_profile("seeded")
 def workshop(tmp_path_factory):
     """Where slow things are made once. TWINSHOT_TEST_KEEP names a folder that keeps them between runs."""
     kept = os.environ.get("TWINSHOT_TEST_KEEP")
-    folder = Path(kept).resolve() if kept else tmp_path_factory.mktemp("workshop")
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    folder = Path(kept).resolve() if kept else shared / "workshop"
     folder.mkdir(parents=True, exist_ok=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TWINSHOT_CACHE", str(folder / "cache"))
@@ -43,8 +46,9 @@ def data():
 def _exported(folder, preset):
     from twinshot_export.bundle import export_bundle
 
-    if not (folder / preset).exists():
-        export_bundle(folder / preset, preset)
+    with FileLock(folder / f"{preset}.lock"):
+        if not (folder / preset).exists():
+            export_bundle(folder / preset, preset)
     return folder / preset
 
 
@@ -63,8 +67,9 @@ def bundle(workshop):
 def int8_bundle(workshop, bundle, photos):
     from twinshot_calibration.calibrate import Request, calibrate
 
-    if not (workshop / "resnet18-int8").exists():
-        calibrate(bundle, workshop / "resnet18-int8", Request("int8", photos))
+    with FileLock(workshop / "resnet18-int8.lock"):
+        if not (workshop / "resnet18-int8").exists():
+            calibrate(bundle, workshop / "resnet18-int8", Request("int8", photos))
     return workshop / "resnet18-int8"
 
 

@@ -12,6 +12,13 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+NEEDS = {
+    "export b": "train",
+    "train dcvae h f": "train",
+    "calibrate bundle b": "calibrate",
+    "serve g --port 0": "serve",
+    "classify g a.jpg --backend triton://127.0.0.1:1": "triton",
+}
 NO_NETWORK = """import sys
 def refuse(event, arguments):
     if event in ("socket.connect", "socket.getaddrinfo"):
@@ -91,7 +98,9 @@ def test_the_cpu_extra_alone_works_offline_from_a_copied_bundle(wheel, bundle, p
     shutil.copytree(bundle, tmp_path / "bundle")
     assert enrols_and_classifies(programs, tmp_path, photos)
     call(programs / "twinshot", "doctor", "bundle", cwd=tmp_path)
-    for command, extra in (("export b", "train"), ("train dcvae h f", "train"), ("calibrate bundle b", "calibrate")):
+    call(programs / "twinshot", "export", "bundle", "--triton", "models", cwd=tmp_path)
+    assert (packages / "twinshot" / "service" / "page" / "index.html").exists()
+    for command, extra in NEEDS.items():
         (line,) = call(programs / "twinshot", *command.split(), cwd=tmp_path, status=1).stderr.splitlines()
         assert f"twinshot[{extra}]" in line
 

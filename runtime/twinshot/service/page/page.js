@@ -193,7 +193,7 @@ async function showPhotos(card) {
 const inSight = new IntersectionObserver((entries) => {
   for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
     inSight.unobserve(target);
-    showPhotos(target).catch(() => target.remove()); // its class has just been renamed or removed
+    showPhotos(target).catch(() => (target.querySelector(".photos").dataset.empty = "The photos did not load"));
   }
 });
 
