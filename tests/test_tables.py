@@ -36,6 +36,7 @@ def table(tmp_path_factory):
         "class\tred\tround\t\ngranny-smith\t0.25\t1\t\npear\t0.5\t-2\t\n",
         'Fruit, spring 2026;;\n;;\nclass;red;round\n"Granny Smith"; 0,25 ;1\npear;0,5;-2\n',
         "red,round,Class\n0.25,1,Granny Smith\n0.5,-2,pear\n",
+        "class,,red,,round\nGranny Smith,,0.25,,1\npear,,0.5,,-2\n",
         "sep=;\n;red;round\nGranny Smith;0,25;1\npear;0,5;-2\n",
         'class,red,round\rGranny Smith,"0,25",1\rpear,"0,5",-2\r',
     ],
@@ -67,11 +68,33 @@ def test_any_description_survives_a_spreadsheet(table, texts, delimiter):
         ("class,red\npear,very\n", "column 'red'"),
         ("class,red\npear,nan\n", "not a plain number"),
         ("class;red\npear;1,250\n", "thousands or decimals"),
+        ("class;red;round\npear;1.250;0.5\napple;0,5;1\n", "thousands or decimals"),
+        ("class;red\npear;1,25,0\n", "not a plain number"),
     ],
 )
 def test_a_faulty_or_ambiguous_table_names_the_cause(table, content, message):
     with pytest.raises(InputError, match=message):
         table(content).attributes("pear")
+
+
+@pytest.mark.parametrize(
+    ("cell", "other", "value"),
+    [
+        ("1,250.5", "1", 1250.5),
+        ("1.250,5", "1", 1250.5),
+        ("\u22121\u00a0250,5", "1", -1250.5),
+        ("1'250", "1", 1250),
+        ("1.250.000", "1", 1_250_000),
+        ("1.250", "0,5", 1250),
+        ("1,250", "0,5", 1.25),
+        ("1,250", "0.5", 1250),
+        ("1.250", "1", 1.25),
+        ("2,5E-02", "1", 0.025),
+        ("\uff10\uff0e\uff15", "1", 0.5),
+    ],
+)
+def test_a_number_is_read_by_the_marks_that_its_table_uses(table, cell, other, value):
+    assert table(f"class;weight\npear;{cell}\napple;{other}\n").attributes("pear") == {"weight": value}
 
 
 def test_a_model_takes_only_its_own_attributes(table):

@@ -2,15 +2,15 @@
 
 import csv
 import io
-import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from twinshot.errors import InputError, reason
 from twinshot.labels import as_words
 from twinshot.manifest import Semantics
+from twinshot.semantics.numerals import decimal_marks, read_number
 from twinshot.semantics.spaces import Description
 
 MAX_TABLE_BYTES = 256 * 2**20
@@ -52,20 +52,14 @@ class Table:
         return self.rows[as_words(label)]
 
     def _number(self, cell: str, label: str, column: str) -> float:
-        where = f"{self.path}, class {label!r}, column {column!r}"
-        if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) and not self._has_decimal_commas():
-            raise InputError(f"{where}: the comma in {cell!r} may mark thousands or decimals. Write a plain number.")
         try:
-            number = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-        except ValueError:
-            number = math.nan
-        if not math.isfinite(number):
-            raise InputError(f"{where}: {cell!r} is not a plain number.")
-        return number
+            return read_number(cell, self._decimal_marks)
+        except ValueError as error:
+            raise InputError(f"{self.path}, class {label!r}, column {column!r}: {error}") from error
 
-    def _has_decimal_commas(self) -> bool:
-        certain = re.compile(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
-        return any(certain.fullmatch(cell) for row in self.rows.values() for cell in row)
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        return decimal_marks(cell for row in self.rows.values() for cell in row)
 
 
 def read_table(path: Path) -> Table:
@@ -107,15 +101,15 @@ def _label_first(records: list[list[str]]) -> list[list[str]]:
 
 
 def _records(text: str, delimiter: str) -> list[list[str]]:
-    """The rows from the header on, without empty rows, empty leading columns, or titles above."""
+    """The rows from the header on, without empty rows, empty columns, or titles above."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     rows = [cells for row in reader if any(cells := [cell.strip() for cell in row])]
     filled = [sum(map(bool, row)) for row in rows]
     # The header may lack a name for the label column, so it may have one cell fewer than the fullest rows.
     usual = sorted(filled)[len(filled) // 2] if rows else 0
     rows = rows[next((index for index, count in enumerate(filled) if count >= max(2, usual - 1)), len(rows)) :]
-    margin = min((next(index for index, cell in enumerate(row) if cell) for row in rows), default=0)
-    return [row[margin:] for row in rows]
+    used = {index for row in rows for index, cell in enumerate(row) if cell}
+    return [[cell for index, cell in enumerate(row) if index in used] for row in rows]
 
 
 def describe(table: Table, label: str, semantics: Semantics) -> Description | None:
