@@ -73,30 +73,33 @@ def _recorded(source: Source, capture: Any, length: float) -> Iterator[Frame]:
 class _Reader:
     """Reads as fast as the source sends, so that no queue of stale frames builds up behind a slow model."""
 
-    def __init__(self, capture: Any) -> None:
-        self.rate, self.count = _rate(capture), 0
+    def __init__(self, capture: Any, timeout: float) -> None:
+        self.rate, self.count, self._timeout = _rate(capture), 0, timeout
         self._newest: tuple[Pixels, int, float] | None = None
         self._ended = False
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._read, args=(capture,), daemon=True)
         self._thread.start()
 
-    def take(self, timeout: float) -> tuple[Pixels, int, float] | None:
+    def take(self) -> tuple[Pixels, int, float] | None:
         """The newest frame that was not yet taken, with its number and the time it came, or None if none comes."""
         with self._changed:
-            self._changed.wait_for(lambda: self._newest is not None or self._ended, timeout)
+            self._changed.wait_for(lambda: self._newest is not None or self._ended, self._timeout)
             newest, self._newest = self._newest, None
         return newest
 
-    def close(self, timeout: float) -> None:
+    def close(self) -> None:
         self._ended = True
-        self._thread.join(timeout)
+        self._thread.join(self._timeout)
 
     def _read(self, capture: Any) -> None:
         try:
-            while not self._ended and (pixels := capture.read()[1]) is not None:
+            while not self._ended:
+                asked, pixels, came = time.monotonic(), capture.read()[1], time.monotonic()
+                if pixels is None or came - asked >= self._timeout:  # a read that times out may flush an old frame
+                    break
                 with self._changed:
-                    self._newest = (pixels, self.count, time.monotonic())
+                    self._newest = (pixels, self.count, came)
                     self.count += 1
                     self._changed.notify()
         finally:
@@ -112,16 +115,16 @@ def _live(source: Source, capture: Any, timeout: float, give_up: float) -> Itera
     pause = FIRST_PAUSE
     while True:
         if capture is not None:
-            reader = _Reader(capture)
+            reader = _Reader(capture, timeout)
             try:
-                while newest := reader.take(timeout):
+                while newest := reader.take():
                     if lost is not None:
                         log.info("Reconnected to %s after %.1f s.", source, time.monotonic() - lost)
                         lost, pause, connection = None, FIRST_PAUSE, connection + 1
                     pixels, number, came = newest
                     yield Frame(pixels, before + number, came - started, reader.rate, True, connection)
             finally:
-                reader.close(timeout)
+                reader.close()
             before += reader.count
         if not before:
             raise InputError(f"{source} opened, but sent no frame in {timeout:g} s.")

@@ -48,7 +48,7 @@ class Source:
         elif self.kind == "stream":
             capture = cv2.VideoCapture(self.address, cv2.CAP_FFMPEG, limits)
         elif cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
-            capture = cv2.VideoCapture(self.address, cv2.CAP_GSTREAMER, limits)
+            capture = cv2.VideoCapture(self.address, cv2.CAP_GSTREAMER)  # before 4.7, limits make it fail
         else:
             raise InputError("This OpenCV was built without GStreamer, as pip's is. Use JetPack's or your system's.")
         return capture if capture.isOpened() else None
