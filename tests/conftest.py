@@ -6,6 +6,7 @@ import cv2
 import pytest
 from filelock import FileLock
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 import graphs
 import samples
@@ -21,6 +22,16 @@ cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Each worker takes its share of the cores: thread pools that spin while they wait would starve each other."""
+    if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+        cores, workers = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+        share = cores[int(worker.removeprefix("gw")) :: workers] or cores
+        os.sched_setaffinity(0, share)
+        os.environ["OMP_NUM_THREADS"] = str(len(share))
+        threadpool_limits(len(share))
 
 
 @pytest.fixture(scope="session", autouse=True)

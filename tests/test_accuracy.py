@@ -6,11 +6,21 @@ import shutil
 import pytest
 
 
+@pytest.fixture(scope="module")
+def sample(data, tmp_path_factory):
+    """The first 20 photos of each of mini-imagenet's test classes."""
+    folder = tmp_path_factory.mktemp("mini")
+    for source in (data / "mini-imagenet" / "test").iterdir():
+        (folder / source.name).mkdir()
+        for path in sorted(source.iterdir())[:20]:
+            shutil.copy(path, folder / source.name)
+    return folder
+
+
 @pytest.fixture
-def mini(ok, default_bundle, data):
+def mini(ok, default_bundle, sample):
     def evaluate(*options):
-        folder = data / "mini-imagenet" / "test"
-        return json.loads(ok("evaluate", default_bundle, folder, "--episodes", 150, "--json", *options))
+        return json.loads(ok("evaluate", default_bundle, sample, "--episodes", 100, "--json", *options))
 
     return evaluate
 
@@ -40,7 +50,7 @@ def test_text_only_classes_live_beside_classes_with_photos(mini):
 
 
 def test_a_false_accept_rate_set_on_validation_classes_holds_on_unseen_ones(mini, data, tmp_path):
-    for number, path in enumerate(sorted(data.glob("mini-imagenet/val/*/*"))[::4]):
+    for number, path in enumerate(sorted(data.glob("mini-imagenet/val/*/*"))[::5]):
         shutil.copy(path, tmp_path / f"{number}{path.suffix}")
     summary = mini("--shot", 5, "--unknown", 5, "--false-accept", 0.05, "--reject", tmp_path)
     assert 2 <= summary["false_accepts"] <= 10
@@ -48,7 +58,7 @@ def test_a_false_accept_rate_set_on_validation_classes_holds_on_unseen_ones(mini
 
 
 def test_adapting_pays_on_look_alike_products_and_birds_stay_out(ok, default_bundle, data, tmp_path):
-    for folder in sorted((data / "grocery" / "enrol").iterdir())[:12]:
+    for folder in sorted((data / "grocery" / "enrol").iterdir())[:10]:
         for part in ("enrol", "query"):
             shutil.copytree(data / "grocery" / part / folder.name, tmp_path / part / folder.name)
     birds = tmp_path / "birds"

@@ -27,6 +27,7 @@ def test_the_public_surface_is_small_and_every_error_shares_a_base():
         "Candidate",
         "Enrolment",
         "ClassInfo",
+        "PhotoInfo",
     }
 
 

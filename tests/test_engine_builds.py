@@ -35,10 +35,8 @@ def test_every_graph_of_the_default_preset_builds(ok, default_bundle, photos, tm
     assert len(built(tmp_path / "all")) == 11
 
 
-def test_every_graph_of_the_fast_preset_builds(ok, photos, tmp_path):
-    options = ["--precision", "int8", "--calibration", photos, "--method", "entropy", "--photos", 12, "--tensorrt"]
-    assert "Built 10 engines" in ok("export", tmp_path / "int8", "--from", "resnet18", *options)
-    ok("calibrate", tmp_path / "int8", tmp_path / "all", "--precision", "fp16", "--tensorrt")
+def test_every_graph_of_the_fast_preset_builds(ok, int8_bundle, tmp_path):
+    ok("calibrate", int8_bundle, tmp_path / "all", "--precision", "fp16", "--tensorrt")
     assert built(tmp_path / "all") == gpu_bound(tmp_path / "all")
     assert len(built(tmp_path / "all")) == 11
 

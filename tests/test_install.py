@@ -1,15 +1,17 @@
 """Installs outside the checkout. These need a package index."""
 
+import importlib.util
 import json
 import os
 import shutil
 import subprocess
 import sys
 import sysconfig
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+
+from twinshot.files import file_digest
 
 ROOT = Path(__file__).parent.parent
 NEEDS = {
@@ -72,22 +74,32 @@ def wheel(repository, tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-def works_from(source, tmp_path, photos):
-    programs, packages = environment(tmp_path)
-    install(programs, "--no-deps", source)
+def installed_from(source, folder):
+    """The environment's programs, and each of our files in it with its content."""
+    programs, packages = environment(folder)
+    install(programs, "--no-deps", "--no-compile", source)
+    files = [path for path in packages.glob("twinshot*/**/*") if path.is_file() and "dist-info" not in str(path)]
     # Torch is borrowed, being gigabytes. A path added so brings none of its own .pth files, hence not the checkout.
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    where = call(programs / "python", "-c", "import twinshot_export as m; print(m.__file__)", cwd=tmp_path)
+    where = call(programs / "python", "-c", "import twinshot_export as m; print(m.__file__)", cwd=folder)
     assert where.stdout.startswith(str(packages))
-    call(programs / "twinshot", "export", "bundle", "--from", "resnet18", cwd=tmp_path)
-    return enrols_and_classifies(programs, tmp_path, photos)
+    return programs, {path.relative_to(packages): file_digest(path) for path in files}
 
 
-def test_a_wheel_and_a_git_url_each_export_enrol_and_classify(wheel, repository, photos, tmp_path_factory):
-    sources = {"wheel": wheel, "git": f"git+{repository.as_uri()}"}
-    with ThreadPoolExecutor() as pool:  # an export keeps one core busy
-        runs = {name: pool.submit(works_from, sources[name], tmp_path_factory.mktemp(name), photos) for name in sources}
-    assert {name: run.result() for name, run in runs.items()} == {"wheel": True, "git": True}
+def test_a_wheel_and_a_git_url_install_the_same_and_export_enrol_and_classify(wheel, repository, photos, tmp_path):
+    (tmp_path / "git").mkdir()
+    from_wheel, files = installed_from(wheel, tmp_path)
+    from_git, same_files = installed_from(f"git+{repository.as_uri()}", tmp_path / "git")
+    assert files == same_files
+    options = ["--precision", "int8", "--calibration", photos, "--photos", 12, "--target", "gpu", "--triton", "models"]
+    engines = ["--tensorrt"] if importlib.util.find_spec("tensorrt_rtx") else []
+    said = call(
+        from_wheel / "twinshot", "export", "bundle", "--from", "resnet18", *options, *engines, cwd=tmp_path
+    ).stdout
+    assert ("passed the gate" in said, "10 Triton models" in said) == (True, True)
+    assert ("Built 10 engines" in said) == bool(engines)
+    for programs in (from_wheel, from_git):
+        assert enrols_and_classifies(programs, tmp_path, photos)
 
 
 def test_the_cpu_extra_alone_works_offline_from_a_copied_bundle(wheel, bundle, photos, tmp_path):

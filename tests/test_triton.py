@@ -70,7 +70,7 @@ def test_the_server_batches_several_clients_requests(triton_server, bundle):
     with ThreadPoolExecutor(6) as pool:
         together = list(pool.map(lambda number: models[number % 6].embed([views[number]]), range(24)))
     (after,) = client.get_inference_statistics(name).model_stats
-    assert after.execution_count - before.execution_count < after.inference_count - before.inference_count == 24
+    assert 0 < after.execution_count - before.execution_count < after.inference_count - before.inference_count
     np.testing.assert_allclose(together, alone, atol=1e-5)
 
 

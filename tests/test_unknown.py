@@ -22,7 +22,7 @@ def test_a_single_class_of_one_photo_tells_known_from_unknown(classifier, photos
     for stranger in strangers:
         assert (stranger.label, stranger.best) == (None, "cat")
         assert stranger.score < classifier.threshold < known.score
-        assert stranger.confidence < 0.5
+        assert stranger.confidence < known.confidence - 0.3
 
 
 def test_a_photo_to_reject_turns_away_its_like_until_reset(classifier, gallery, photos):
