@@ -6,21 +6,11 @@ import shutil
 import pytest
 
 
-@pytest.fixture(scope="module")
-def sample(data, tmp_path_factory):
-    """The first 20 photos of each of mini-imagenet's test classes."""
-    folder = tmp_path_factory.mktemp("mini")
-    for source in (data / "mini-imagenet" / "test").iterdir():
-        (folder / source.name).mkdir()
-        for path in sorted(source.iterdir())[:20]:
-            shutil.copy(path, folder / source.name)
-    return folder
-
-
 @pytest.fixture
-def mini(ok, default_bundle, sample):
+def mini(ok, default_bundle, data):
     def evaluate(*options):
-        return json.loads(ok("evaluate", default_bundle, sample, "--episodes", 100, "--json", *options))
+        folder = data / "mini-imagenet" / "test"
+        return json.loads(ok("evaluate", default_bundle, folder, "--episodes", 100, "--json", *options))
 
     return evaluate
 
