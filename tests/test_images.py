@@ -31,7 +31,7 @@ def gap(first, second):
     return np.abs(first.astype(float) - second).mean()
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "AVIF"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_a_photo_is_turned_as_its_exif_says(orientation, kind):
     exif = Image.Exif()
@@ -58,6 +58,12 @@ def test_the_content_decides_the_format_and_not_the_name(tmp_path):
     for name in ("really a png.JPG", "写真.Jpeg", "no extension"):
         (tmp_path / name).write_bytes(saved(Image.fromarray(photograph("cat")), "PNG"))
         assert gap(read_photo(tmp_path / name).pixels, photograph("cat")) == 0
+
+
+def test_a_cut_avif_or_a_video_is_named_unreadable():
+    for file in (saved(Image.fromarray(photograph("cat")), "AVIF")[:2000], b"\0\0\0\x18ftypisom" + bytes(99)):
+        with pytest.raises(InputError, match="not a readable image"):
+            read_photo(file)
 
 
 def test_heic_is_read_upright_or_names_what_to_install(monkeypatch):

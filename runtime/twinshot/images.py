@@ -104,8 +104,8 @@ def decode(encoded: bytes, name: str) -> Pixels:
     width, height = imagesize.get(io.BytesIO(encoded))  # from the header: a small file may unpack to gigabytes
     if width * height > MAX_PIXELS:
         raise InputError(f"{name} has {width} x {height} pixels, over the limit of {MAX_PIXELS // 10**6} megapixels.")
-    if _is_heic(encoded):
-        return _decode_heic(encoded, name)
+    if encoded[4:8] == b"ftyp":
+        return _decode_heif(encoded, name)
     try:
         pixels = cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_COLOR)
     except cv2.error:
@@ -119,9 +119,16 @@ def _is_heic(encoded: bytes) -> bool:
     return encoded[4:8] == b"ftyp" and any(brand in encoded[8:32] for brand in (b"heic", b"heix"))
 
 
-def _decode_heic(encoded: bytes, name: str) -> Pixels:
+def _decode_heif(encoded: bytes, name: str) -> Pixels:
+    """HEIC, which OpenCV cannot read, and AVIF, whose rotation it ignores."""
+    from PIL import AvifImagePlugin, ImageOps
+
     try:
-        return np.asarray(load("pillow_heif", "heic").open_heif(encoded).to_pillow().convert("RGB"))
+        if _is_heic(encoded):
+            picture = load("pillow_heif", "heic").open_heif(encoded).to_pillow()
+        else:
+            picture = ImageOps.exif_transpose(AvifImagePlugin.AvifImageFile(io.BytesIO(encoded)))
+        return np.asarray(picture.convert("RGB"))
     except MissingExtraError as error:
         raise InputError(f"{name} is a HEIC photo, and {error}") from error
     except (ValueError, EOFError, RuntimeError, SyntaxError, OSError) as error:
