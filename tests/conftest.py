@@ -106,6 +106,14 @@ def photos(tmp_path_factory):
     return samples.write_classes(tmp_path_factory.mktemp("photos"))
 
 
+@pytest.fixture(scope="session")
+def swatches(tmp_path_factory):
+    """Class folders of 32-pixel colours, and an untrained transformer for them."""
+    folder = samples.write_swatches(tmp_path_factory.mktemp("swatches"), 17)
+    samples.write_tiny_transformer(folder / "vit")
+    return folder
+
+
 @pytest.fixture
 def classifier(tmp_path, bundle):
     with Classifier.open(tmp_path / "shop.gallery", bundle, backend="cpu") as opened:

@@ -49,7 +49,7 @@ def write_classes(folder):
 
 
 def write_swatches(folder, count=10):
-    """Twelve classes such as `dark_red` that even an untrained network tells apart, with words and attributes."""
+    """Twelve classes such as `dark_red` that even an untrained network tells apart, with semantics and a split."""
     generator = np.random.default_rng(0)
     table = ["class,r,g,b"]
     for shade, gain in SHADES.items():
@@ -58,6 +58,8 @@ def write_swatches(folder, count=10):
             for number in range(count):
                 pixels = gain * np.array(colour) + generator.normal(0, 6, 3) + generator.normal(0, 20, (32, 32, 3))
                 save(folder / "classes" / f"{shade}_{name}" / f"{number}.png", pixels.clip(0, 255).astype(np.uint8))
+    names = sorted(f"{shade}_{name}" for shade in SHADES for name in COLOURS)
+    (folder / "split.json").write_text(json.dumps({"train": names[:4], "val": names[4:7], "test": names[7:]}))
     (folder / "attributes.csv").write_text("\n".join(table))
     words = [*COLOURS, *SHADES]
     lines = [" ".join([word, *map(str, row)]) for word, row in zip(words, np.eye(len(words)), strict=True)]

@@ -15,16 +15,10 @@ from twinshot_training.backbones import PRESETS, load_backbone
 from twinshot_training.checkpoint import SHIPPED, read_checkpoint
 from twinshot_training.dcvae.model import EPSILON, Dcvae
 from twinshot_training.dcvae.settings import Settings
-from twinshot_training.dcvae.train import Sources, train_dcvae
+from twinshot_training.dcvae.train import train_dcvae
+from twinshot_training.sources import Sources
 
 BRIEF = Settings(steps=20, batch=16)
-
-
-@pytest.fixture(scope="module")
-def swatches(tmp_path_factory):
-    folder = samples.write_swatches(tmp_path_factory.mktemp("swatches"))
-    samples.write_tiny_transformer(folder / "vit")
-    return folder
 
 
 @pytest.fixture(scope="module")

@@ -7,10 +7,14 @@ from typing import Annotated, Any, Literal
 import typer
 
 from twinshot.bundle import Bundle
+from twinshot.errors import InputError
+from twinshot.feature_files import FeatureFiles, holds_features, read_feature_files
 from twinshot.files import refuse_unwritable
 from twinshot.folders import Finder
 from twinshot.model import Model
+from twinshot.recipes.trinet import SPACES
 from twinshot.semantics.table import read_table
+from twinshot.splits import read_split
 from twinshot_cli import console, options
 from twinshot_cli.console import Meter, count, log
 from twinshot_cli.opening import announce
@@ -27,7 +31,11 @@ _LINES = {
 
 def evaluate(
     bundle: options.BundlePath,
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A folder of class folders.", readable=False)],
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Class folders, or feature files.", readable=False)],
+    split: options.Split = None,
+    part: Annotated[
+        Literal["train", "val", "test"], typer.Option(help="Which classes of --split or of the feature files.")
+    ] = "test",
     way: Annotated[
         str | None, typer.Option(metavar="N|all", help=f"Classes an episode. Default: {WAY}, or all with --queries.")
     ] = None,
@@ -43,6 +51,17 @@ def evaluate(
     ] = None,
     query_count: Annotated[int, typer.Option(min=1, help="Queries a class in each episode.")] = 15,
     recipe: Annotated[Literal["fast", "paper"], typer.Option()] = "fast",
+    strategy: Annotated[
+        str | None,
+        typer.Option(metavar="sg,sn,ag,svd-g|none|noise", help="Dual TriNet's. Default: all that the bundle has."),
+    ] = None,
+    level: Annotated[
+        int | None, typer.Option(min=1, max=4, help="The one level that Dual TriNet decodes. Default: all four.")
+    ] = None,
+    classifier: Annotated[
+        Literal["knn", "svm", "logistic"] | None,
+        typer.Option(help="For Dual TriNet. Default: a gallery's search, or svm with --recipe paper."),
+    ] = None,
     adapt: Annotated[bool, typer.Option("--adapt", help="Adapt each episode's gallery.")] = False,
     text_only: Annotated[int, typer.Option(min=0, help="Classes an episode that are enrolled without photos.")] = 0,
     unknown: Annotated[int, typer.Option(min=0, help="Classes an episode that are asked about but not enrolled.")] = 0,
@@ -87,14 +106,29 @@ def evaluate(
         false_accept=false_accept,
         ablation=ablation,
         seed=seed,
+        strategies=options.names(strategy, "--strategy", (*SPACES, "none", "noise")),
+        level=level,
+        classifier=classifier,
     )
     if report:
         refuse_unwritable(report)
     finder, table = Finder(), read_table(semantics) if semantics else None
     foreign, rejects = (evenly(finder.photos([path]), MAX_FOREIGN) if path else [] for path in (strangers, reject))
-    with closing(Model(Bundle(bundle), backend, precision, threads)) as model:
-        drawn = draw_episodes(plan, finder.classes(folder), finder.classes(queries) if queries else None, foreign)
-        outcomes = runner.evaluate(model, plan, drawn, table, rejects, Meter())
+    opened, parts = Bundle(bundle), read_split(split) if split else None
+    files = _feature_files(folder, opened, photos=queries or strangers or reject or report)
+    if part != "test" and not (parts or files):
+        raise typer.BadParameter("--part needs --split, or feature files.")
+
+    def classes(root: Path) -> dict[str, list[Path]]:
+        if files:
+            return files.classes(part, parts)
+        return parts.classes(part, [root], finder) if parts else finder.classes(root)
+
+    if files and not table and opened.manifest.semantics.kind == "attributes":
+        table = files.table
+    with closing(Model(opened, backend, precision, threads, heads_only=files is not None)) as model:
+        drawn = draw_episodes(plan, classes(folder), classes(queries) if queries else None, foreign)
+        outcomes = runner.evaluate(model, plan, drawn, table, rejects, Meter(), files)
         announce(model)
     finder.report(listed=list_skipped)
     summary = summarise(plan, outcomes) | {"backend": model.backend.name, "precision": model.backbone.precision}
@@ -107,6 +141,19 @@ def evaluate(
         log.info("Wrote %s.", report)
 
 
+def _feature_files(folder: Path, bundle: Bundle, *, photos: Path | None) -> FeatureFiles | None:
+    if not holds_features(folder):
+        return None
+    if photos:
+        raise typer.BadParameter("Feature files hold no photos for --queries, --strangers, --reject or --report.")
+    files = read_feature_files(folder)
+    if files.identity != bundle.manifest.identities.backbone:
+        raise InputError(
+            f"{bundle.path} was not trained on the features in {folder}. Train on them with 'train dcvae'."
+        )
+    return files
+
+
 def _print(summary: dict[str, Any]) -> None:
     console.result(
         f"{summary['way']}-way {summary['shot']}-shot, {count(summary['episodes'], 'episode')}, "
@@ -116,6 +163,7 @@ def _print(summary: dict[str, Any]) -> None:
     if summary["centroid_accuracy"] is not None:
         rows.append(("plain centroid", f"{summary['centroid_accuracy']:.2f}% +- {summary['centroid_ci95']:.2f}"))
         rows.append(("gain", f"{summary['gain']:+.2f} +- {summary['gain_ci95']:.2f}"))
+        rows.append(("centred centroid", f"{summary['centred_accuracy']:.2f}% +- {summary['centred_ci95']:.2f}"))
     rows += [(f"ablation: {name}", f"{value:.2f}%") for name, value in summary.get("ablation", {}).items()]
     rows += [(line, f"{summary[key]:.2f}%") for key, line in _LINES.items() if summary.get(key) is not None]
     ratios = {"auroc": "AUROC", "centroid_auroc": "AUROC of the plain centroid", "ece": "calibration error"}

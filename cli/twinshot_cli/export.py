@@ -48,7 +48,7 @@ def export(
         ),
     ] = None,
     backbone: Annotated[
-        str | None, typer.Option(metavar="FOLDER", help="The backbone's files, in place of the model hub.")
+        str | None, typer.Option(metavar="PATH", help="The backbone's folder or file, if not where it was trained.")
     ] = None,
     text_model: Annotated[
         str | None, typer.Option(metavar="FOLDER", help="The text encoder's files, in place of the model hub.")

@@ -41,6 +41,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Semantics = Annotated[
     Path | None, typer.Option("--semantics", metavar="TABLE", help="A CSV table of descriptions or attributes.")
 ]
+Split = Annotated[
+    Path | None, typer.Option("--split", metavar="FILE", help="JSON that lists the train, val and test classes.")
+]
 ListSkipped = Annotated[bool, typer.Option("--list-skipped", help="Name each file and folder that is passed over.")]
 NoText = Annotated[bool, typer.Option("--no-text", help="Learn from the photos alone.")]
 

@@ -33,9 +33,12 @@ from twinshot_calibration.calibrate import Request, add_precision
 from twinshot_calibration.gate import Verdict
 from twinshot_export.tracing import write_onnx
 from twinshot_training.backbones import Backbone
-from twinshot_training.checkpoint import Checkpoint, read_checkpoint
-from twinshot_training.dcvae.graphs import TorchGraph, head_graphs
+from twinshot_training.checkpoint import READY_MADE, Checkpoint, read_checkpoint
+from twinshot_training.dcvae.graphs import head_graphs
+from twinshot_training.graphs import TorchGraph
 from twinshot_training.semantics import TEXT_MODEL, WORDS_PREFIX, text_encoder_files, text_identity
+from twinshot_training.trinet.graphs import PREFIX, load_trinets, trinet_graphs
+from twinshot_training.trinet.stages import Stages
 
 TOLERANCE = 2e-3
 TEXT_TOLERANCE = 0.15
@@ -63,17 +66,16 @@ def export_bundle(
     """`backbone` and `text_model` may name folders that hold the same weights as the hub, for machines without it."""
     with new_folder(path) as folder:
         checkpoint = read_checkpoint(source)
-        network, model = checkpoint.backbone(backbone), checkpoint.model()
-        variants, probes = _write_semantics(checkpoint, text_model, folder)
-        heads = {name: t for name, t in checkpoint.tensors.items() if not name.startswith(("space.", WORDS_PREFIX))}
+        graphs, owner = _graphs(checkpoint, backbone)
+        variants, probes = ({}, {}) if checkpoint.card.trinet else _write_semantics(checkpoint, text_model, folder)
+        elsewhere = ("space.", WORDS_PREFIX, PREFIX)
+        heads = {name: t for name, t in checkpoint.tensors.items() if not name.startswith(elsewhere)}
         (folder / HEADS).write_bytes(save(heads))
         space = {name: t.astype(np.float32) for name, t in checkpoint.tensors.items() if name.startswith("space.")}
         (folder / SPACE).write_bytes(save(space))
 
-        graphs = {BACKBONE: _backbone_graph(network)} | head_graphs(model, checkpoint.card.recipes)
         for done, (name, graph) in enumerate(graphs.items()):
             progress("Exporting graphs", done, len(graphs))
-            owner: nn.Module = network.network if name == BACKBONE else model
             write_onnx(graph, owner, folder / f"{name}.onnx")
             variants[name] = (Variant(f"{name}.onnx", "fp32", "any", graph.max_batch, TOLERANCE),)
             inputs = {key: value.numpy() for key, value in graph.example.items()}
@@ -85,6 +87,21 @@ def export_bundle(
         write_manifest(folder, Manifest(**card, precision="fp32", graphs=variants, files=stamps(folder)))
         errors = Probes(Bundle(folder)).check_all(CpuBackend())
         return Exported(errors, add_precision(folder, request, progress) if request else [])
+
+
+def _graphs(checkpoint: Checkpoint, source: str | None) -> tuple[dict[str, TorchGraph], nn.Module]:
+    """The graphs, and a module that holds all the weights which they use."""
+    card = checkpoint.card
+    if card.backbone == READY_MADE and source is None:
+        model = checkpoint.model()
+        return head_graphs(model, card.recipes), model
+    backbone = checkpoint.backbone(source)
+    graphs = {BACKBONE: _backbone_graph(backbone)}
+    if card.trinet is None:
+        model = checkpoint.model()
+        return graphs | head_graphs(model, card.recipes), nn.ModuleList([backbone.network, model])
+    stages, trinets = Stages(backbone.network), load_trinets(card.trinet, checkpoint.tensors)
+    return graphs | trinet_graphs(stages, trinets, graphs[BACKBONE].example["pixels"]), nn.ModuleList([stages, trinets])
 
 
 def _backbone_graph(backbone: Backbone) -> TorchGraph:

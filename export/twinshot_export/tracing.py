@@ -14,7 +14,7 @@ from torch._decomp import core_aten_decompositions
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from twinshot.errors import BundleError, reason
-from twinshot_training.dcvae.graphs import TorchGraph
+from twinshot_training.graphs import TorchGraph
 
 OPSET = 18
 IR_VERSION = 10

@@ -67,11 +67,16 @@ class Bundle:
 
     @property
     def precisions(self) -> list[str]:
-        held = {variant.precision for variant in self.manifest.graphs[BACKBONE]}
+        held = {variant.precision for variant in self.manifest.graphs.get(BACKBONE, ())}
         return [precision for precision in PRECISIONS if precision in held]
 
     def variant(self, name: str, target: str, precision: str | None = None) -> Variant:
         """The form of a graph for a target. Only the backbone comes in several precisions."""
+        if name == BACKBONE and name not in self.manifest.graphs:
+            raise BundleError(
+                f"{self.path} was trained on ready-made features and has no backbone, so it cannot read photos. "
+                "It serves 'twinshot evaluate' on those feature files."
+            )
         wanted = (precision or self.manifest.precision) if name == BACKBONE else "fp32"
         if wanted not in PRECISIONS:
             raise InputError(f"There is no precision {wanted!r}. Choose {', '.join(PRECISIONS)}.")

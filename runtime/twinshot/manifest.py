@@ -1,7 +1,7 @@
 """What a bundle says about itself."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -48,11 +48,24 @@ class Recipe:
 
 
 @dataclass(frozen=True)
+class TriNetSpec:
+    """`noise` is a Gaussian's deviation as a share of the distance to the nearest other class. `blend` is how far a
+    level moves from the photo's own towards the decoded one. `settings` are those of `evaluate`'s classifiers.
+    """
+
+    strategies: tuple[str, ...]
+    channels: tuple[int, ...]
+    noise: float
+    blend: float
+    settings: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Card:
     """The model, apart from its files. A checkpoint holds one too. `backbone` names its source."""
 
     format_version: int
-    method: Literal["dcvae"]
+    method: Literal["dcvae", "trinet"]
     name: str
     backbone: str
     identities: Identities
@@ -65,6 +78,7 @@ class Card:
     scoring: Scoring
     adapted_scoring: Scoring
     licences: dict[str, str]
+    trinet: TriNetSpec | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -95,7 +109,7 @@ def _checksum(fields: dict[str, Any]) -> str:
     return digest(json.dumps({name: value for name, value in fields.items() if name != "checksum"}, sort_keys=True))
 
 
-def to_json(card: Card) -> str:
+def to_json(card: Any) -> str:
     fields = asdict(card)
     return json.dumps({**fields, "checksum": _checksum(fields)}, indent=2) + "\n"
 

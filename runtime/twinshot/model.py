@@ -14,20 +14,29 @@ from twinshot.colour import colours
 from twinshot.errors import BackendError
 from twinshot.feature_cache import EXACT, FeatureCache
 from twinshot.probes import Probes
-from twinshot.recipes.heads import Heads
+from twinshot.recipes import fast
+from twinshot.recipes.heads import ENCODER, Heads
+from twinshot.recipes.trinet import TriNet
 from twinshot.semantics.spaces import Description, Meaning, SemanticSpace, open_attributes, open_words
-from twinshot.support import Shot, condition, project
+from twinshot.support import Shot, Support, condition, project
 
 
 class Model:
     """Graphs are loaded when first needed, so classifying never pays for the heads or the text encoder."""
 
     def __init__(
-        self, bundle: Bundle, backend: str = "auto", precision: str | None = None, threads: int | None = None
+        self,
+        bundle: Bundle,
+        backend: str = "auto",
+        precision: str | None = None,
+        threads: int | None = None,
+        *,
+        heads_only: bool = False,
     ) -> None:
+        """`heads_only` is for features that come ready-made, and needs no backbone in the bundle."""
         self.bundle, self.card = bundle, bundle.manifest
         self.backend = open_backend(backend, threads)
-        self.backbone = bundle.variant(BACKBONE, self.backend.target, precision)
+        self.backbone = bundle.variant(ENCODER if heads_only else BACKBONE, self.backend.target, precision)
         self._probes = Probes(bundle)
         self._sessions: dict[str, Session] = {}
         self._lock = threading.Lock()
@@ -51,6 +60,15 @@ class Model:
     @cached_property
     def heads(self) -> Heads:
         return Heads(self.card, self.bundle.heads, self.session)
+
+    @cached_property
+    def trinet(self) -> TriNet | None:
+        spec = self.card.trinet
+        return TriNet(spec, self.bundle.heads, self.bundle.space, self.session) if spec else None
+
+    def augment(self, support: Support) -> Floats:
+        """One class's synthetic features, by the bundle's method."""
+        return support.photos_synthetic(self.card.dim) if self.card.trinet else fast.augment(self.heads, support)
 
     @cached_property
     def _semantic_space(self) -> SemanticSpace:
@@ -80,7 +98,8 @@ class Model:
 
     def shot(self, pixels: Pixels) -> Shot:
         views = self.card.preprocessing.views(pixels)
-        return Shot(as_stored(self.rows(self.embed(views), colours(views))))
+        rows = as_stored(self.rows(self.embed(views), colours(views)))
+        return Shot(rows, self.trinet.augment(views[0]) if self.trinet else None)
 
     def cache(self) -> FeatureCache:
         exact = self.backbone.precision == "fp32" and self.backend.name == "cpu"

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twinshot.arrays import Floats, Tensors, similarities, unit
+from twinshot.arrays import Floats, Tensors, as_stored, similarities, unit
 from twinshot.colour import COLOUR_DIM
 
 WHOLE_WEIGHT = 4
 """A whole view counts as this many crops in its class's mean, since queries are whole views."""
+MAX_SYNTHETIC = 256
+"""Of its photos' own synthetic features, a class keeps no more, so that its search stays quick."""
 
 
 def project(features: Floats, space: Tensors) -> Floats:
@@ -24,9 +26,13 @@ def condition(meaning: Floats, space: Tensors) -> Floats:
 
 @dataclass(frozen=True)
 class Shot:
-    """One photo as (n_views, dim + COLOUR_DIM) rows of features, then colours. The whole view comes first."""
+    """One photo as (n_views, dim + COLOUR_DIM) rows of features, then colours. The whole view comes first.
+
+    Dual TriNet augments each photo by itself, and `synthetic` then holds its (n, dim) features.
+    """
 
     rows: Floats
+    synthetic: Floats | None = None
 
     @property
     def features(self) -> Floats:
@@ -49,6 +55,13 @@ class Support:
     @property
     def prototype(self) -> Floats:
         return self._mean_row()[:-COLOUR_DIM]
+
+    def photos_synthetic(self, dim: int) -> Floats:
+        """The photos' own synthetic features, drawn half-way to the class's mean as the real ones are."""
+        made = [shot.synthetic for shot in self.shots if shot.synthetic is not None]
+        rows = np.concatenate([np.empty((0, dim), np.float32), *made])
+        kept = np.random.RandomState(0).permutation(len(rows))[:MAX_SYNTHETIC]
+        return as_stored(unit(rows[np.sort(kept)] + self.prototype))
 
     def rows(self, synthetic: Floats) -> Floats:
         """Real rows, then synthetic ones, which borrow the real ones' mean colours (zero without photos).

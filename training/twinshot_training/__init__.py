@@ -1,4 +1,4 @@
-"""Backbones, DCVAE and their training. Needs torch; nothing here is public API."""
+"""Backbones, DCVAE, Dual TriNet and their training. Needs torch; nothing here is public API."""
 
 from twinshot.extras import require
 

@@ -3,19 +3,20 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from twinshot.arrays import Tensors
-from twinshot.errors import BundleError, InputError, reason
-from twinshot.files import digest, write_atomically
-from twinshot.manifest import Card, from_json, to_json
+from twinshot.errors import BundleError, InputError
+from twinshot.manifest import Card
 from twinshot_training.backbones import PRESETS, Backbone, load_backbone
+from twinshot_training.carded import read_carded, write_carded
 from twinshot_training.dcvae.model import Dcvae
+from twinshot_training.scratch.file import is_backbone_file
 
 SHIPPED = Path(__file__).parent / "heads"
+KEY = "card"
+READY_MADE = "ready-made features"
+"""In place of a backbone's source, for heads that were trained on feature files."""
 
 
 @dataclass(frozen=True)
@@ -40,30 +41,31 @@ class Checkpoint:
 
     def backbone(self, source: str | None = None) -> Backbone:
         """The backbone that the heads were trained on, from where it was then or from `source`."""
+        if self.card.backbone == READY_MADE:
+            raise InputError(f"{self.card.name} was trained on ready-made features, and has no backbone.")
         backbone = load_backbone(source or self.card.backbone)
         if backbone.identity != self.card.identities.backbone:
             raise BundleError(f"The weights of {backbone.source} are not those that {self.card.name} was trained on.")
         return backbone
 
     def save(self, path: Path) -> None:
-        write_atomically(path, save(self.tensors, {"card": to_json(self.card)}))
-
-
-def tensors_digest(tensors: Tensors) -> str:
-    return digest(*(part for name in sorted(tensors) for part in (name, np.ascontiguousarray(tensors[name]).tobytes())))
+        write_carded(path, KEY, self.card, self.tensors)
 
 
 def read_checkpoint(source: str | Path) -> Checkpoint:
-    """A preset's shipped heads, or a file from `twinshot train dcvae`."""
+    """A preset's shipped heads, or a file from `twinshot train dcvae` or `trinet`."""
     path = SHIPPED / f"{source}.safetensors" if source in PRESETS else Path(source)
     if not path.is_file():
         raise InputError(f"{source} is neither a checkpoint file nor a preset ({', '.join(PRESETS)}).")
-    try:
-        with safe_open(path, "numpy") as file:
-            card = from_json(CheckpointCard, (file.metadata() or {}).get("card", "{}"), path)
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (OSError, SafetensorError) as error:
-        raise BundleError(f"{path} is damaged, or is not a checkpoint: {reason(error)}.") from error
-    if tensors_digest(tensors) != card.tensors:
-        raise BundleError(f"{path} is damaged: its tensors do not match their hash. Copy or train it again.")
-    return Checkpoint(card, tensors)
+    if is_backbone_file(path):
+        raise InputError(f"{path} is a backbone without heads. Give it some with 'twinshot train dcvae --backbone'.")
+    return Checkpoint(*read_carded(path, KEY, CheckpointCard))
+
+
+def named_backbone(name: str) -> Backbone:
+    """Anything that `load_backbone` takes, or a checkpoint for the backbone that it names."""
+    is_checkpoint = Path(name).is_file() and not is_backbone_file(Path(name))
+    backbone = read_checkpoint(Path(name)).backbone() if is_checkpoint else load_backbone(name)
+    if torch.cuda.is_available():
+        backbone.network.cuda()
+    return backbone

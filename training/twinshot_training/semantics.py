@@ -69,7 +69,7 @@ def open_semantics(
     if attributes is not None:
         if words is not None or descriptions is not None:
             raise InputError("--attributes cannot be combined with --word-vectors or --descriptions.")
-        return _attributes(read_table(attributes), labels)
+        return attribute_semantics(read_table(attributes), labels)
     table = None if descriptions is None else read_table(descriptions)
     if table and (missing := [label for label in labels if label not in table]):
         log.info("%s lacks %d classes, such as %r; their names are used.", table.path, len(missing), missing[0])
@@ -89,7 +89,7 @@ def open_semantics(
     )
 
 
-def _attributes(table: Table, labels: Sequence[str]) -> ClassSemantics:
+def attribute_semantics(table: Table, labels: Sequence[str]) -> ClassSemantics:
     values = np.array([list(table.attributes(label).values()) for label in labels], np.float32)
     spread = values.std(axis=0)
     tensors = {"space.attribute_mean": values.mean(axis=0), "space.attribute_spread": np.where(spread > 0, spread, 1)}

@@ -8,12 +8,12 @@ import numpy as np
 
 from twinshot.arrays import Floats, Progress, as_stored, unit
 from twinshot.bundle import Bundle
+from twinshot.gallery.enrolment import understand
 from twinshot.gallery.opened import OpenGallery
 from twinshot.gallery.store import NewPhoto
-from twinshot.images import encode_image
+from twinshot.images import encode_image, read_photo
 from twinshot.model import Model
 from twinshot.probes import Probes
-from twinshot.recipes import fast
 from twinshot.support import Shot, Support
 
 MAX_QUERIES_A_CLASS = 30
@@ -44,8 +44,8 @@ def stock_of(model: Model, folders: Mapping[str, Sequence[Path]], limit: int, pr
     rows = {path: model.rows(photo.features, photo.colours) for path, photo in embedded.items()}
     classes = []
     for label, path in zip(labels, enrolled, strict=True):
-        shot = Shot(as_stored(rows[path]))
-        classes.append((shot, fast.augment(model.heads, Support([shot], model.meaning(label).vector))))
+        shot = model.shot(read_photo(path).pixels) if model.trinet else Shot(as_stored(rows[path]))
+        classes.append((shot, model.augment(Support([shot], understand(model, label, label, 1)[0]))))
         progress("Enrolling classes to search", len(classes), len(labels))
     order = np.random.default_rng(0).permutation(len(asked))
     return Stock(classes, np.stack([rows[asked[index]][0] for index in order]))

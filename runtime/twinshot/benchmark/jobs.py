@@ -7,7 +7,7 @@ from pathlib import Path
 from twinshot.arrays import Array, Floats
 from twinshot.benchmark.peers import Peer
 from twinshot.benchmark.timing import Job
-from twinshot.gallery.enrolment import Lesson, prepare
+from twinshot.gallery.enrolment import Lesson, prepare, understand
 from twinshot.gallery.opened import OpenGallery
 from twinshot.images import read_photo
 from twinshot.model import Model
@@ -65,12 +65,9 @@ def enrol_jobs(galleries: dict[int, OpenGallery], photo: Path, peers: Sequence[P
     """One class from one photo and its name: each part, then all that follows the embedding, by gallery size."""
     smallest = min(galleries)
     model, store = galleries[smallest].model, galleries[smallest].store
-    heads, recipe, runner = model.heads, model.card.recipes["fast"], runner_name(model)
-    new = prepare(model, photo, 1)
-    support = Support([new.shot], model.meaning(_LABEL).vector)
-    seen = fast.evidence_of(heads, support)
-    state = fast.fine_tune(heads, support, seen, recipe)
-    synthetic = fast.synthesise(heads, state, support, seen, recipe.n_synthetic)
+    runner, new = runner_name(model), prepare(model, photo, 1)
+    support = Support([new.shot], understand(model, _LABEL, _LABEL, 1)[0])
+    synthetic = model.augment(support)
 
     def commit(_: int) -> None:
         with store.writing():
@@ -88,13 +85,24 @@ def enrol_jobs(galleries: dict[int, OpenGallery], photo: Path, peers: Sequence[P
 
         return Job(ENROL, runner, lambda _: opened.enrol([Lesson(_LABEL, [new])]), 1, size, forget)
 
+    def everything() -> None:
+        galleries[smallest].enrol([Lesson(_LABEL, [prepare(model, photo, 1)])])
+
     def theirs(name: str, enrol: Callable[[Support], object]) -> Job:
         return Job(ENROL, f"{name}, paper recipe", lambda _: enrol(support), slow=True)
 
-    yield Job("enrol: embed", runner, lambda _: prepare(model, photo, 1))
-    yield Job("enrol: read text", "cpu", lambda _: model.meaning(_LABEL))
-    yield Job("enrol: fine-tune", runner, lambda _: fast.fine_tune(heads, support, seen, recipe))
-    yield Job("enrol: synthesise", runner, lambda _: fast.synthesise(heads, state, support, seen, recipe.n_synthetic))
+    yield Job("enrol: photo to commit", runner, lambda _: everything(), 1, smallest, whole(smallest).after)
+    yield Job(f"enrol: embed{' and synthesise' * bool(model.trinet)}", runner, lambda _: prepare(model, photo, 1))
+    yield from () if model.trinet else _dcvae_jobs(model, support)
     yield replace(whole(smallest), stage="enrol: commit", runner="sqlite", run=commit)
     yield from map(whole, galleries)
     yield from (theirs(peer.name, peer.enrol) for peer in peers if peer.enrol)
+
+
+def _dcvae_jobs(model: Model, support: Support) -> Iterator[Job]:
+    heads, recipe, runner = model.heads, model.card.recipes["fast"], runner_name(model)
+    seen = fast.evidence_of(heads, support)
+    state = fast.fine_tune(heads, support, seen, recipe)
+    yield Job("enrol: read text", "cpu", lambda _: model.meaning(_LABEL))
+    yield Job("enrol: fine-tune", runner, lambda _: fast.fine_tune(heads, support, seen, recipe))
+    yield Job("enrol: synthesise", runner, lambda _: fast.synthesise(heads, state, support, seen, recipe.n_synthetic))

@@ -24,6 +24,7 @@ class Plan:
 
     In each episode the first `text_only` classes are enrolled without their photos, and `unknown` further classes
     are asked about but never enrolled. `episodes` None is one pass: the first photos by name, and every query.
+    The last three fields are for Dual TriNet.
     """
 
     way: int | None = 5
@@ -38,6 +39,14 @@ class Plan:
     false_accept: float | None = None
     ablation: bool = False
     seed: int = 0
+    strategies: tuple[str, ...] = ()
+    level: int | None = None
+    classifier: str | None = None
+
+    @property
+    def fitted(self) -> str | None:
+        """The classifier that Dual TriNet's features are given to, or None for the gallery's search."""
+        return self.classifier or ("svm" if self.recipe == "paper" else "knn" if "noise" in self.strategies else None)
 
     def __post_init__(self) -> None:
         if self.false_accept is not None:
@@ -45,10 +54,15 @@ class Plan:
         nameless = self.text_only > 0 or 0 in self.shots
         if nameless and self.names == "none":
             raise InputError("A class without photos needs its text, so --no-text cannot go with text-only classes.")
-        if self.ablation and (nameless or self.adapt or self.recipe != "fast"):
-            raise InputError("--ablation compares the fast recipe's parts on classes with photos, without --adapt.")
-        if self.recipe == "paper" and (self.adapt or self.unknown or self.false_accept):
-            raise InputError("The paper's recipe only votes. It has no scores to adapt or to tell the unknown by.")
+        if self.ablation and (nameless or self.adapt):
+            raise InputError("--ablation compares a recipe's parts on classes with photos, without --adapt.")
+        if self.fitted and (self.adapt or self.unknown or self.false_accept):
+            raise InputError(
+                "The paper's recipe, like any --classifier, only votes. It has no scores to adapt or to tell the "
+                "unknown by."
+            )
+        if {"none", "noise"} & set(self.strategies) and (len(self.strategies) > 1 or self.level):
+            raise InputError("The baselines 'none' and 'noise' go with no other strategy, and have no --level.")
 
 
 @dataclass(frozen=True)

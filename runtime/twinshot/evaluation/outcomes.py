@@ -9,7 +9,7 @@ from twinshot.arrays import Array
 from twinshot.evaluation.episodes import UNKNOWN, Episode, Plan
 
 CALIBRATION_BINS = 15
-CENTROID, ALL_PHOTOS = "plain centroid", "photos for all"
+CENTROID, CENTRED, ALL_PHOTOS = "plain centroid", "centred centroid", "photos for all"
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def calibration_error(confidences: Array, right: Array) -> float:
     return float(np.abs(np.bincount(bins, confidences - right)).sum() / len(right))
 
 
-def _interval(hits: list[Array]) -> float:
+def interval(hits: list[Array]) -> float:
     """Half the width of the 95% interval in points: over episodes, or over the queries of a lone episode."""
     values = np.array([part.mean() for part in hits]) if len(hits) > 1 else hits[0]
     return round(float(196 * values.std(ddof=1) / len(values) ** 0.5), 2) if len(values) > 1 else 0.0
@@ -65,12 +65,13 @@ def summarise(plan: Plan, outcomes: list[Outcome]) -> dict[str, Any]:
         return [(a == t)[(t >= low) & (t < high)].astype(float) for a, t in zip(answers, truths, strict=True)]
 
     ours, rivals = hits(), outcomes[0].rivals
-    summary: dict[str, Any] = {"accuracy": _percent(ours), "ci95": _interval(ours), "centroid_accuracy": None}
+    summary: dict[str, Any] = {"accuracy": _percent(ours), "ci95": interval(ours), "centroid_accuracy": None}
     if CENTROID in rivals:
         plain = hits(CENTROID)
         gains = [mine - theirs for mine, theirs in zip(ours, plain, strict=True)]
-        summary |= {"centroid_accuracy": _percent(plain), "centroid_ci95": _interval(plain)}
-        summary |= {"gain": _percent(gains), "gain_ci95": _interval(gains)}
+        summary |= {"centroid_accuracy": _percent(plain), "centroid_ci95": interval(plain)}
+        summary |= {"gain": _percent(gains), "gain_ci95": interval(gains)}
+        summary |= {"centred_accuracy": _percent(hits(CENTRED)), "centred_ci95": interval(hits(CENTRED))}
     if plan.text_only:
         summary |= {
             "text_only_recall": _percent(hits(high=plan.text_only)),
@@ -79,6 +80,10 @@ def summarise(plan: Plan, outcomes: list[Outcome]) -> dict[str, Any]:
         }
     if plan.ablation:
         summary["ablation"] = {rival: _percent(hits(rival)) for rival in rivals} | {"shipped recipe": _percent(ours)}
+        summary["ablation_ci95"] = {rival: interval(hits(rival)) for rival in rivals}
+        summary["ablation_gap_ci95"] = {
+            rival: interval([mine - theirs for mine, theirs in zip(ours, hits(rival), strict=True)]) for rival in rivals
+        }
     if scored := [outcome.scored for outcome in outcomes if outcome.scored]:
         known = np.concatenate(truths) != UNKNOWN
         scores, confidences, accepted = (

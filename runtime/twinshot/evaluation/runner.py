@@ -8,11 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from twinshot.arrays import Array, Floats, Progress, as_stored, no_progress, similarities, unit
+from twinshot.arrays import Array, Floats, Progress, Tensors, as_stored, no_progress, similarities, unit
 from twinshot.colour import COLOUR_DIM
 from twinshot.evaluation.episodes import Episode, Plan
-from twinshot.evaluation.outcomes import ALL_PHOTOS, CENTROID, Outcome, Scored
+from twinshot.evaluation.outcomes import ALL_PHOTOS, CENTRED, CENTROID, Outcome, Scored
 from twinshot.evaluation.ridge import with_prior
+from twinshot.evaluation.trinet import Trials, check_plan
+from twinshot.feature_cache import FeatureCache
+from twinshot.feature_files import FeatureFiles
 from twinshot.gallery.enrolment import understand
 from twinshot.index import Index
 from twinshot.metric import fit_metric
@@ -32,13 +35,25 @@ def evaluate(
     table: Table | None = None,
     rejects: Sequence[Path] = (),
     progress: Progress = no_progress,
+    ready_made: FeatureFiles | None = None,
 ) -> list[Outcome]:
-    runner = _Runner(model, plan, episodes, table, rejects, progress)
+    check_plan(model, plan)
+    runner = _Runner(model, plan, episodes, table, rejects, progress, ready_made or model.cache())
     outcomes = []
     for done, episode in enumerate(episodes, 1):
         outcomes.append(runner.play(episode))
         progress("Playing episodes", done, len(episodes))
     return outcomes
+
+
+def centred_centroid(classes: Sequence[Floats], queries: Floats, space: Tensors) -> Array:
+    """The cosine nearest class mean of a backbone's outputs, once the base classes' mean is taken from them."""
+
+    def centred(features: Floats) -> Floats:
+        return unit(unit(features) - space["space.mean"])
+
+    means = unit(np.stack([centred(features).mean(axis=0) for features in classes]))
+    return similarities(centred(queries), means).argmax(axis=1)
 
 
 class _Runner:
@@ -50,20 +65,22 @@ class _Runner:
         table: Table | None,
         rejects: Sequence[Path],
         progress: Progress,
+        features: FeatureCache | FeatureFiles,
     ) -> None:
         self._model, self._plan = model, plan
         labels = sorted({label for episode in episodes for label in episode.labels})
         self._semantics = self._understand(labels, table)
         enrolled = [path for episode in episodes for paths in episode.supports for path in paths]
         asked = [path for episode in episodes for path in episode.queries]
-        self._embedded = model.cache().get([*enrolled, *asked, *rejects], enrolled, progress)
+        self._embedded = features.get([*enrolled, *asked, *rejects], enrolled, progress)
+        self._trials = Trials(model, plan, self._embedded) if model.trinet else None
         self._rows = {path: model.rows(photo.features, photo.colours) for path, photo in self._embedded.items()}
         self._rejects = as_stored(self._whole_views(rejects))
         self._class_rows = lru_cache(maxsize=4096)(self._enrol)  # the fast recipe sees one class at a time
 
     def _understand(self, labels: list[str], table: Table | None) -> dict[str, Floats | None]:
         plan, spec = self._plan, self._model.card.semantics
-        if plan.names == "none":
+        if plan.names == "none" or self._model.trinet:
             return dict.fromkeys(labels)
         semantics, warnings = {}, []
         for number, label in enumerate(labels):
@@ -83,16 +100,22 @@ class _Runner:
         )
 
     def _support(self, label: str, paths: Sequence[Path]) -> Support:
-        return Support([Shot(as_stored(self._rows[path])) for path in paths], self._semantics[label])
+        trials = self._trials
+        shots = [Shot(as_stored(self._rows[path]), trials.synthetic(path) if trials else None) for path in paths]
+        return Support(shots, self._semantics[label])
 
     def _enrol(self, label: str, paths: tuple[Path, ...]) -> Floats:
         support = self._support(label, paths)
-        return support.rows(fast.augment(self._model.heads, support))
+        return support.rows(self._model.augment(support))
 
     def play(self, episode: Episode) -> Outcome:
         plan, queries = self._plan, self._whole_views(episode.queries)
         given = [[] if slot < plan.text_only else paths for slot, paths in enumerate(episode.supports)]
-        best, scored = self._answer(episode, given, queries)
+        trials = self._trials.answers(given, queries[:, :-COLOUR_DIM]) if self._trials else {}
+        if self._trials and self._trials.classifier:
+            best, scored = next(iter(trials.values())), None
+        else:
+            best, scored = self._answer(episode, given, queries)
         rivals, centroid_scores = {}, None
         if min(plan.shots):
             plain = [
@@ -101,9 +124,13 @@ class _Runner:
             asked = np.stack([self._embedded[path].features[0] for path in episode.queries])
             cosines = similarities(unit(asked), unit(np.stack(plain)))
             rivals[CENTROID], centroid_scores = cosines.argmax(axis=1), cosines.max(axis=1)
+            groups = [np.stack([self._embedded[path].features[0] for path in paths]) for paths in episode.supports]
+            rivals[CENTRED] = centred_centroid(groups, asked, self._model.bundle.space)
         if plan.text_only:
             rivals[ALL_PHOTOS] = self._answer(episode, episode.supports, queries)[0]
-        if plan.ablation:
+        if plan.ablation and self._trials:
+            rivals |= trials
+        elif plan.ablation:
             rivals |= self._ablate([self._support(*pair) for pair in zip(episode.labels, given, strict=True)], queries)
         return Outcome(episode, best, scored, rivals, centroid_scores)
 

@@ -14,7 +14,6 @@ from twinshot.gallery.store import NewPhoto, Store, StoredClass, refuse_too_many
 from twinshot.images import Channels, Image, Upload, read_photo
 from twinshot.labels import clean_text
 from twinshot.model import Model
-from twinshot.recipes import fast
 from twinshot.results import Enrolment
 from twinshot.semantics.spaces import Description
 from twinshot.support import Support
@@ -61,6 +60,12 @@ def prepare(model: Model, image: Image | Upload, number: int, channels: Channels
 
 def understand(model: Model, label: str, description: Description | None, n_photos: int) -> tuple[Floats | None, str]:
     """A class's semantics, and a warning or the empty string. Without photos, they must be understood."""
+    if model.card.trinet:
+        if not n_photos:
+            raise InputError(
+                f"The class {label!r} has no photos, which needs a DCVAE bundle: {model.bundle.path} holds Dual TriNet."
+            )
+        return None, ""
     if description is None:
         if not n_photos:
             raise InputError(f"The class {label!r} would have neither photos nor text.")
@@ -121,6 +126,6 @@ def _learn(model: Model, store: Store, lesson: Lesson) -> tuple[int, int, list[N
     shots = [stored.shot for stored in store.photos(class_id)]
     semantics, warning = understand(model, lesson.label, description, len(shots))
     support = Support(shots, semantics)
-    store.set_synthetic(class_id, support, fast.augment(model.heads, support))
+    store.set_synthetic(class_id, support, model.augment(support))
     notes = [f"{line}, which {lesson.label!r} already has; it was not added again." for line in repeated]
     return class_id, len(shots), added, [warning, *notes] if warning else notes

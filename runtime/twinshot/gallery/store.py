@@ -134,9 +134,8 @@ class Store(Database):
         self.advance(afresh=True)
 
     def photos(self, class_id: int | None) -> list[StoredPhoto]:
-        width = self.dim + COLOUR_DIM
         rows = self.execute("SELECT id, name, digest, features FROM photos WHERE class IS ? ORDER BY id", class_id)
-        return [StoredPhoto(id_, name, digest, Shot(self.unpack(blob, width))) for id_, name, digest, blob in rows]
+        return [StoredPhoto(id_, name, digest, self._unpack_shot(blob)) for id_, name, digest, blob in rows]
 
     def photo_listing(self, label: str) -> list[PhotoInfo]:
         rows = self.execute("SELECT id, name FROM photos WHERE class = ? ORDER BY id", self.require(label).id)
@@ -167,12 +166,12 @@ class Store(Database):
         return file
 
     def add_photo(self, class_id: int | None, photo: NewPhoto) -> None:
-        values = (class_id, photo.name, photo.digest, self._pack(photo.shot.rows))
+        values = (class_id, photo.name, photo.digest, self._pack_shot(photo.shot))
         photo_id = self.execute("INSERT INTO photos VALUES (NULL, ?, ?, ?, ?)", *values).lastrowid
         self.execute("INSERT INTO images VALUES (?, ?, ?)", photo_id, zlib.crc32(photo.file), photo.file)
 
     def set_shot(self, photo_id: int, shot: Shot) -> None:
-        self.execute("UPDATE photos SET features = ? WHERE id = ?", self._pack(shot.rows), photo_id)
+        self.execute("UPDATE photos SET features = ? WHERE id = ?", self._pack_shot(shot), photo_id)
 
     def remove_photo(self, photo_id: int) -> None:
         """`set_synthetic` must follow."""
@@ -223,6 +222,16 @@ class Store(Database):
                 raise self.damaged("a feature does not match its checksum", derived=True)
         values = b"".join(blob[:-_CRC_BYTES] for blob in blobs)
         return np.frombuffer(values, "<f2").astype(np.float32).reshape(-1, width)
+
+    def _pack_shot(self, shot: Shot) -> bytes:
+        """A photo's own synthetic features follow its views, and are told from them by having no colours."""
+        made = [] if shot.synthetic is None else [np.pad(shot.synthetic, ((0, 0), (0, COLOUR_DIM)))]
+        return self._pack(np.concatenate([shot.rows, *made]))
+
+    def _unpack_shot(self, blob: Any) -> Shot:
+        rows = self.unpack(blob, self.dim + COLOUR_DIM)
+        real = rows[:, -COLOUR_DIM:].any(axis=1)
+        return Shot(rows) if real.all() else Shot(rows[real], rows[~real, :-COLOUR_DIM])
 
     def _pack(self, rows: Array) -> bytes:
         packed = rows.astype("<f2")

@@ -24,6 +24,10 @@ from twinshot.support import Shot, Support
 
 def adapt(model: Model, mirror: Mirror, *, joint: bool = False, progress: Progress = no_progress) -> list[str]:
     """Fit a metric to the gallery's real features and, if `joint`, tune all classes together. Returns warnings."""
+    if joint and model.card.trinet:
+        raise InputError(
+            f"Tuning all classes together needs a DCVAE bundle, and {model.bundle.path} holds Dual TriNet."
+        )
     with mirror.changing():
         _adapt(model, mirror.store, joint, progress)
         return _fixed_threshold_warnings(mirror.store, "before adapting")
@@ -63,7 +67,7 @@ def _drop_adaptation(store: Store) -> None:
 def _readable(model: Model, stored: StoredClass) -> Description | None:
     """Attributes from another model mean nothing to one that reads text, so the label stands in for them."""
     foreign = isinstance(stored.description, dict) and model.card.semantics.kind != "attributes"
-    return stored.label if foreign else stored.description
+    return stored.label if foreign and not model.card.trinet else stored.description
 
 
 def _support(model: Model, stored: StoredClass, shots: list[Shot]) -> tuple[Support, str]:
@@ -103,7 +107,7 @@ def rebuild(model: Model, store: Store, progress: Progress = no_progress) -> lis
         moving = bool(differences(store, model.bundle))
     with Mirror(store, model.bundle).changing(rebinding=True):
         adapted = store.setting("metric") is not None
-        joint = bool(store.value("SELECT count(joint) FROM synthetic"))
+        joint = bool(store.value("SELECT count(joint) FROM synthetic")) and not model.card.trinet
         store.set_metric(None)
         photos = store.execute("SELECT id, name FROM photos").fetchall()
         for done, (photo_id, name) in enumerate(photos, 1):
@@ -112,7 +116,7 @@ def rebuild(model: Model, store: Store, progress: Progress = no_progress) -> lis
         classes = store.classes()
         for done, stored in enumerate(classes, 1):
             support, warning = _support(model, stored, [photo.shot for photo in store.photos(stored.id)])
-            store.set_synthetic(stored.id, support, fast.augment(model.heads, support))
+            store.set_synthetic(stored.id, support, model.augment(support))
             warnings += [warning] if warning else []
             progress("Fine-tuning classes", done, len(classes))
         if adapted and sum(stored.photos > 0 for stored in classes) >= MIN_CLASSES:

@@ -1,1 +1,1 @@
-"""DCVAE (Zhang et al. 2021) on the device: fine-tuning through the step graphs, then synthesis."""
+"""The augmenters on the device: DCVAE, which is fine-tuned through its step graphs, and Dual TriNet."""

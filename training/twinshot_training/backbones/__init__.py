@@ -1,4 +1,4 @@
-"""Pretrained backbones behind one interface: uint8 pixels in, features out."""
+"""Backbones behind one interface: uint8 pixels in, features out."""
 
 import hashlib
 import json
@@ -18,11 +18,12 @@ from twinshot.files import digest
 from twinshot.preprocessing import Preprocessing
 from twinshot_training.backbones.dinov2 import Dinov2
 from twinshot_training.hub import fetch
+from twinshot_training.scratch.file import read_backbone
 
 PRESETS = {"dinov2-small": "facebook/dinov2-small", "resnet18": "timm/resnet18.a1_in1k"}
 DEFAULT_PRESET = "dinov2-small"
 _LICENCES = dict.fromkeys(PRESETS.values(), "Apache-2.0")
-_IMAGENET = Preprocessing(224, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+IMAGENET = Preprocessing(224, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
 class PixelNetwork(nn.Module):
@@ -32,11 +33,18 @@ class PixelNetwork(nn.Module):
         super().__init__()
         self.network = network
         # Repeated along a row of pixels, because broadcasting three values at a time is slow.
-        self.mean = nn.Parameter(255 * torch.tensor(preprocessing.mean).repeat(preprocessing.size, 1))
-        self.scale = nn.Parameter(1 / (255 * torch.tensor(preprocessing.std).repeat(preprocessing.size, 1)))
+        self.mean = nn.Parameter(
+            255 * torch.tensor(preprocessing.mean).repeat(preprocessing.size, 1), requires_grad=False
+        )
+        self.scale = nn.Parameter(
+            1 / (255 * torch.tensor(preprocessing.std).repeat(preprocessing.size, 1)), requires_grad=False
+        )
+
+    def images(self, pixels: Tensor) -> Tensor:
+        return ((pixels.float() - self.mean) * self.scale).permute(0, 3, 1, 2)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.network(((pixels.float() - self.mean) * self.scale).permute(0, 3, 1, 2))
+        return self.network(self.images(pixels))
 
 
 class _Pooled(nn.Module):
@@ -63,7 +71,7 @@ class Backbone:
 
     @property
     def licence(self) -> str:
-        return f"{self.source}: {_LICENCES.get(self.source, 'see its model card')}"
+        return f"{self.source}: {_LICENCES.get(self.source, 'the terms of its publisher or of its training data')}"
 
     @torch.no_grad()
     def embed(self, views: Sequence[Pixels]) -> Floats:
@@ -78,7 +86,12 @@ class Backbone:
 
 
 def load_backbone(name: str) -> Backbone:
-    """A preset, a timm or transformers model by its name on the hub or its folder, or a bare timm name."""
+    """A preset, a timm or transformers model by its hub name or folder, a bare timm name, or a file trained here."""
+    if (Path(name).is_absolute() or name.endswith(".safetensors")) and not Path(name).exists():
+        raise InputError(f"There is no backbone at {name}. If it has moved, pass its place with --backbone.")
+    if name not in PRESETS and Path(name).is_file():
+        card, trained = read_backbone(Path(name))
+        return as_backbone(str(Path(name).resolve()), trained, trained.state_dict().values(), card.preprocessing)
     source = PRESETS.get(name) or (str(Path(name).resolve()) if Path(name).is_dir() else name)
     source = source if "/" in source or Path(source).is_dir() else f"timm/{source}"
     try:
@@ -87,13 +100,17 @@ def load_backbone(name: str) -> Backbone:
             network, weights, preprocessing = _timm(source)
         elif config.get("model_type") == "dinov2" and not config.get("use_swiglu_ffn"):
             published = load_file(fetch(source, "model.safetensors"))
-            network, weights, preprocessing = Dinov2(published, _IMAGENET.size), published.values(), _IMAGENET
+            network, weights, preprocessing = Dinov2(published, IMAGENET.size), published.values(), IMAGENET
         else:
             network, weights, preprocessing = _transformers(source, config)
     except TwinshotError:
         raise
     except Exception as error:  # a model can be wrong in more ways than its libraries have error classes for
         raise InputError(f"Cannot load {source} as an image backbone: {reason(error)}.") from error
+    return as_backbone(source, network, weights, preprocessing)
+
+
+def as_backbone(source: str, network: nn.Module, weights: Iterable[Tensor], preprocessing: Preprocessing) -> Backbone:
     # Without the tensors' names, which change between releases of their libraries.
     hashes = sorted(hashlib.sha256(weight.contiguous().numpy().tobytes()).hexdigest() for weight in weights)
     identity = digest(*hashes, str((preprocessing.size, preprocessing.mean, preprocessing.std)))
@@ -120,7 +137,7 @@ def _transformers(source: str, config: dict[str, object]) -> tuple[nn.Module, It
     model = AutoModel.from_pretrained(source, dtype=torch.float32)
     size = config.get("image_size")
     preprocessing = Preprocessing(
-        size if isinstance(size, int) else _IMAGENET.size, tuple(processor["image_mean"]), tuple(processor["image_std"])
+        size if isinstance(size, int) else IMAGENET.size, tuple(processor["image_mean"]), tuple(processor["image_std"])
     )
     # A pooler that the checkpoint lacks is drawn at random, and is never used.
     weights = [weight for name, weight in model.state_dict().items() if not name.startswith("pooler.")]

@@ -3,26 +3,25 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save
 from torch import Tensor
 from torch.nn import functional
 
 from twinshot.arrays import Progress
 from twinshot.errors import InputError
-from twinshot.files import write_atomically
 from twinshot.recipes.heads import EVIDENCE_DIM
-from twinshot_training.dcvae.data import BaseClass
-from twinshot_training.dcvae.model import Dcvae
+from twinshot_training.data import BaseClass
 from twinshot_training.dcvae.modules import LATENT_DIM
 from twinshot_training.dcvae.settings import Settings
+from twinshot_training.unfinished import Unfinished
 
 log = logging.getLogger("twinshot")
 CHECKS = 10
+
+M = TypeVar("M", bound=torch.nn.Module)
 
 
 class Batches:
@@ -71,54 +70,26 @@ def descend(optimiser: torch.optim.Optimizer, loss: Tensor, rate: float, progres
 
 
 def fit(
+    make: Callable[[int, int, float], M],
     classes: Sequence[BaseClass],
     settings: Settings,
-    saved: Path,
-    run: str,
-    validate: Callable[[Dcvae], str],
+    unfinished: Unfinished,
+    validate: Callable[[M], str],
     progress: Progress,
-) -> Dcvae:
-    """`saved` holds the unfinished run, and is used only if it was made with the same data and settings, `run`."""
+) -> M:
+    """`make` builds the model from the dimensions of the features and of the semantics, and the KL weight."""
     torch.manual_seed(settings.seed)
-    model = Dcvae(classes[0].plain.shape[1], len(classes[0].semantics), settings.kl_weight)
+    model = make(classes[0].plain.shape[1], len(classes[0].semantics), settings.kl_weight)
     optimiser = torch.optim.AdamW(model.parameters(), weight_decay=settings.weight_decay, fused=True)
     batches = Batches(classes, settings)
     every = max(1, settings.steps // CHECKS)
-    for step in range(_resume(saved, run, model, optimiser), settings.steps):
+    for step in range(unfinished.restore(unfinished.read(), model, optimiser), settings.steps):
         loss = model(batches[step])
         if not loss.isfinite():
             raise InputError(f"The loss is not a number at step {step + 1}. Try a lower --rate.")
         descend(optimiser, loss, settings.rate, step / settings.steps)
         if (step + 1) % every == 0 or step + 1 == settings.steps:
-            _save(saved, run, step + 1, model, optimiser)
+            unfinished.save(step + 1, model, optimiser)
             log.info("Step %d of %d: loss %.1f, %s.", step + 1, settings.steps, loss.item(), validate(model))
         progress("Training DCVAE", step + 1, settings.steps)
     return model.eval().requires_grad_(False)
-
-
-def _save(path: Path, run: str, step: int, model: Dcvae, optimiser: torch.optim.Optimizer) -> None:
-    moments = optimiser.state_dict()["state"].items()
-    tensors = model.state_dict() | {f"{at}/{name}": value for at, state in moments for name, value in state.items()}
-    write_atomically(path, save(tensors, {"run": run, "step": str(step)}))
-
-
-def _resume(path: Path, run: str, model: Dcvae, optimiser: torch.optim.Optimizer) -> int:
-    if not path.exists():
-        return 0
-    try:
-        with safe_open(path, "pt") as file:
-            record = file.metadata() or {}
-    except SafetensorError:
-        record = {}
-    if record.get("run") != run:
-        log.warning("%s is from other data or settings, so training starts afresh.", path)
-        return 0
-    tensors = load_file(path)
-    model.load_state_dict({name: tensors.pop(name) for name in model.state_dict()})
-    state: dict[int, dict[str, Tensor]] = {}
-    for key, value in tensors.items():
-        at, name = key.split("/")
-        state.setdefault(int(at), {})[name] = value
-    optimiser.load_state_dict({"state": state, "param_groups": optimiser.state_dict()["param_groups"]})
-    log.info("Resuming after step %s.", record["step"])
-    return int(record["step"])

@@ -1,40 +1,21 @@
-"""The heads as functions of named tensors. Export traces them, and validation runs them as they are."""
+"""DCVAE's graphs."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from twinshot.arrays import Tensors
-from twinshot.backends.contract import BATCH, Graph, Port, Session
 from twinshot.manifest import Card, Recipe
 from twinshot.recipes import heads
 from twinshot.recipes.heads import EVIDENCE_DIM, FULL, VISUAL, Heads, step_graph
 from twinshot_training.dcvae.model import Dcvae
 from twinshot_training.dcvae.modules import LATENT_DIM
 from twinshot_training.dcvae.step import adam_step, trained_names
+from twinshot_training.graphs import TorchGraph, TorchSession
 
 EXAMPLE_ROWS = 3
 MAX_ROWS = 128
-
-
-@dataclass(frozen=True)
-class TorchGraph:
-    """`example` holds plausible inputs. Those in `batched` have a first axis of any length."""
-
-    function: Callable[[dict[str, Tensor]], dict[str, Tensor]]
-    example: dict[str, Tensor]
-    batched: tuple[str, ...]
-    max_batch: int
-
-    def run(self, inputs: Tensors) -> Tensors:
-        outputs = self.function({name: torch.from_numpy(np.require(v, requirements="W")) for name, v in inputs.items()})
-        return {name: value.detach().numpy() for name, value in outputs.items()}
 
 
 def head_graphs(model: Dcvae, recipes: dict[str, Recipe]) -> dict[str, TorchGraph]:
@@ -78,26 +59,6 @@ def head_graphs(model: Dcvae, recipes: dict[str, Recipe]) -> dict[str, TorchGrap
         heads.VISUAL_DECODER: inference("visual_decoder", ("features",), condition=features, latents=latents),
         heads.MIXER: inference("mixer", ("share",), semantics=semantics, evidence=normal(rows, EVIDENCE_DIM) / 16),
     } | {step_graph(recipe, kind): step(recipe, kind) for recipe in recipes for kind in (FULL, VISUAL)}
-
-
-class TorchSession(Session):
-    def __init__(self, name: str, graph: TorchGraph) -> None:
-        def ports(tensors: dict[str, Tensor], batched: Callable[[str], bool]) -> dict[str, Port]:
-            return {
-                key: Port(np.dtype(np.float32), (BATCH, *value.shape[1:]) if batched(key) else tuple(value.shape))
-                for key, value in tensors.items()
-            }
-
-        inputs = ports(graph.example, lambda key: key in graph.batched)
-        outputs = ports(graph.function(graph.example), lambda _: bool(graph.batched))
-        super().__init__(Graph(Path(name), "", graph.max_batch), inputs, outputs)
-        self._function = graph.run
-
-    def _execute(self, inputs: Tensors, rows: int) -> Tensors:
-        return self._function(inputs)
-
-    def _release(self) -> None:
-        """Torch holds nothing that outlives this object."""
 
 
 def torch_heads(model: Dcvae, card: Card) -> Heads:

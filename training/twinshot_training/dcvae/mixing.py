@@ -16,7 +16,7 @@ from twinshot.arrays import Floats, Progress
 from twinshot.recipes.fast import REACHES
 from twinshot.recipes.heads import evidence
 from twinshot.support import Support
-from twinshot_training.dcvae.data import BaseClass
+from twinshot_training.data import BaseClass
 from twinshot_training.dcvae.fit import Batches, descend
 from twinshot_training.dcvae.model import Dcvae, squared_error
 from twinshot_training.dcvae.modules import LATENT_DIM, Decoder, Mixer

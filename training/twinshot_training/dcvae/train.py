@@ -1,61 +1,46 @@
 """`twinshot train dcvae`, from folders to a checkpoint."""
 
-import logging
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from twinshot.arrays import Floats, Progress, Tensors, no_progress, unit
 from twinshot.evaluation.ridge import fit_ridge
 from twinshot.files import digest, refuse_existing
-from twinshot.folders import Finder
 from twinshot.manifest import FORMAT_VERSION, Identities
+from twinshot.recipes import fast
 from twinshot.support import condition
-from twinshot_training.backbones import DEFAULT_PRESET, Backbone, load_backbone
-from twinshot_training.checkpoint import Checkpoint, CheckpointCard, read_checkpoint, tensors_digest
-from twinshot_training.dcvae import data
+from twinshot_training import data
+from twinshot_training.carded import tensors_digest
+from twinshot_training.checkpoint import Checkpoint, CheckpointCard
+from twinshot_training.dcvae.checks import name_only_accuracy
 from twinshot_training.dcvae.fit import fit
 from twinshot_training.dcvae.graphs import torch_heads
 from twinshot_training.dcvae.mixing import meaningless_names, train_mixer
+from twinshot_training.dcvae.model import Dcvae
 from twinshot_training.dcvae.modules import LATENT_DIM
-from twinshot_training.dcvae.score_fit import UNFITTED, fit_scoring
 from twinshot_training.dcvae.settings import Settings
-from twinshot_training.dcvae.validation import SUPPORT_PHOTOS, Pool, name_only_accuracy
-from twinshot_training.semantics import ClassSemantics, open_semantics
-
-log = logging.getLogger("twinshot")
-CROPPED_PHOTOS = 2
-VALIDATION_PHOTOS = 40
-
-
-@dataclass(frozen=True)
-class Sources:
-    """What a run learns from. `terms` states the licence that the training data leaves on the heads."""
-
-    folders: Sequence[Path]
-    validation: Sequence[Path] = ()
-    backbone: str = DEFAULT_PRESET
-    words: Path | None = None
-    attributes: Path | None = None
-    descriptions: Path | None = None
-    text_model: str | None = None
-    exclude: Path | None = None
-    terms: str = "those of its training data"
-    list_skipped: bool = False
+from twinshot_training.score_fit import UNFITTED, with_scoring
+from twinshot_training.semantics import ClassSemantics
+from twinshot_training.sources import Sources, gather
+from twinshot_training.unfinished import Unfinished
+from twinshot_training.validation import Pool
 
 
 def train_dcvae(output: Path, sources: Sources, settings: Settings, progress: Progress = no_progress) -> Checkpoint:
     refuse_existing(output)
-    backbone, semantics, raw, raw_validation = _gather(sources, settings, progress)
-    space = data.fit_space(raw, settings.shrinkage)
-    classes, unseen = data.into_space(raw, space), data.into_space(raw_validation, space)
+    gathered = gather(sources, settings.max_photos, settings.seed, progress)
+    backbone, semantics, space = (
+        gathered.origin,
+        gathered.semantics,
+        data.fit_space(gathered.training, settings.shrinkage),
+    )
+    classes, unseen = data.into_space(gathered.training, space), data.into_space(gathered.validation, space)
 
-    saved = output.with_name(f"{output.name}.unfinished")
-    run = digest(repr(settings), *(part.tobytes() for base in classes for part in (base.features, base.conditions)))
-    model = fit(classes, settings, saved, run, lambda model: name_only_accuracy(model, unseen), progress)
+    unfinished = Unfinished(output, digest(repr(settings), data.digest_of(classes)))
+    model = fit(Dcvae, classes, settings, unfinished, lambda model: name_only_accuracy(model, unseen), progress)
     sees_photos = settings.episodic_mixer and train_mixer(
         model, classes, _nonsense(semantics, space, settings.seed), settings, progress
     )
@@ -91,50 +76,11 @@ def train_dcvae(output: Path, sources: Sources, settings: Settings, progress: Pr
         validation={},
         tensors=tensors_digest(tensors),
     )
-    pool = Pool(unseen, torch_heads(model, card), settings.seed, progress)
-    galleries = min(600, 10 * len(unseen))
-    card = replace(
-        card,
-        validation=pool.accuracies(),
-        scoring=fit_scoring(pool, galleries, progress, adapted=False),
-        adapted_scoring=fit_scoring(pool, galleries // 4, progress, adapted=True),
-    )
-    checkpoint = Checkpoint(card, tensors)
+    pool = Pool(unseen, card, partial(fast.augment, torch_heads(model, card)), settings.seed, progress)
+    checkpoint = Checkpoint(with_scoring(card, pool, progress), tensors)
     checkpoint.save(output)
-    saved.unlink(missing_ok=True)
+    unfinished.discard()
     return checkpoint
-
-
-def _gather(
-    sources: Sources, settings: Settings, progress: Progress
-) -> tuple[Backbone, ClassSemantics, list[data.RawClass], list[data.RawClass]]:
-    """Everything that can be wrong with the inputs is found before the first photo is embedded."""
-    excluded = data.read_labels(sources.exclude) if sources.exclude else set()
-    finder = Finder()
-    given = data.find_classes(finder, sources.validation, VALIDATION_PHOTOS, excluded) if sources.validation else None
-    training, validation = data.split(
-        data.find_classes(finder, sources.folders, settings.max_photos, excluded), given, settings.seed
-    )
-    finder.report(listed=sources.list_skipped)
-    semantics = open_semantics(
-        [files.label for files in training],
-        words=sources.words,
-        attributes=sources.attributes,
-        descriptions=sources.descriptions,
-        text_model=sources.text_model,
-    )
-    named = data.with_meanings(training, semantics, "training"), data.with_meanings(validation, semantics, "validation")
-    is_checkpoint = Path(sources.backbone).is_file()
-    backbone = read_checkpoint(Path(sources.backbone)).backbone() if is_checkpoint else load_backbone(sources.backbone)
-    if torch.cuda.is_available():
-        backbone.network.cuda()
-    log.info("Training on %d classes and validating on %d, with %s.", len(named[0]), len(named[1]), backbone.source)
-    return (
-        backbone,
-        semantics,
-        data.embed_classes(named[0], backbone.cache(), CROPPED_PHOTOS, progress),
-        data.embed_classes(named[1], backbone.cache(), SUPPORT_PHOTOS, progress),
-    )
 
 
 def _nonsense(semantics: ClassSemantics, space: Tensors, seed: int) -> Floats:

@@ -1,6 +1,7 @@
 """The torch peer: the stock backbone, and the paper's recipe as one would write it with `torch.optim`."""
 
 import sys
+from collections.abc import Callable
 
 import torch
 from transformers.utils import logging
@@ -17,13 +18,20 @@ from twinshot_training.peers import script
 
 
 def torch_peer(bundle: Bundle, threads: int) -> Peer:
-    card, recipe = bundle.manifest, bundle.manifest.recipes["paper"]
+    card = bundle.manifest
     torch.set_num_threads(threads)
     logging.disable_progress_bar()
     try:
         embed = script.stock_model(card.backbone)
     except Exception as error:  # the hub's errors, and those of two model libraries
         raise InputError(f"The torch peer cannot load {card.backbone}: {reason(error)}.") from error
+    start = [sys.executable, script.__file__, card.backbone, str(card.preprocessing.size), str(threads)]
+    enrol = None if card.trinet else _paper_recipe(bundle)
+    return Peer("torch eager", embed, enrol, lambda photo, centroids: [*start, str(photo), str(centroids)])
+
+
+def _paper_recipe(bundle: Bundle) -> Callable[[Support], torch.Tensor]:
+    card, recipe = bundle.manifest, bundle.manifest.recipes["paper"]
     model = Dcvae(card.dim, card.semantics.dim, Settings().kl_weight)
     weights = {name: torch.from_numpy(bundle.heads[name]) for name in model.state_dict()}
 
@@ -47,5 +55,4 @@ def torch_peer(bundle: Bundle, threads: int) -> Peer:
             share = model.mixer(given["semantics"], given["evidence"])
             return torch.lerp(visual, model.semantic_decoder(given["semantics"], latents), share)
 
-    start = [sys.executable, script.__file__, card.backbone, str(card.preprocessing.size), str(threads)]
-    return Peer("torch eager", embed, enrol, lambda photo, centroids: [*start, str(photo), str(centroids)])
+    return enrol

@@ -11,7 +11,8 @@ from twinshot.arrays import Array, Floats, Progress
 from twinshot.index import centre_of, nearest_mean
 from twinshot.metric import MIN_CLASSES, Metric, fit_metric, place
 from twinshot.scoring import CLASS_RANGE, Scoring, closeness
-from twinshot_training.dcvae.validation import WAY, Enrolled, Pool
+from twinshot_training.checkpoint import CheckpointCard
+from twinshot_training.validation import WAY, Enrolled, Pool
 
 TAILS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 0.9)
 STRANGERS = 0.01
@@ -146,7 +147,8 @@ def fit_scoring(pool: Pool, galleries: int, progress: Progress, *, adapted: bool
         trials.append(_trial(pool, number, adapted=adapted))
         progress(f"Calibrating {'adapted ' if adapted else ''}scores", number + 1, galleries)
     lines = Scoring(tuple(pool.kinds), *_fit_lines(trials, pool.kinds), 0.0, (), (), 0.0)
-    lines = _rein_in_names(pool, lines, galleries, adapted=adapted)
+    if 0 in pool.kinds:
+        lines = _rein_in_names(pool, lines, galleries, adapted=adapted)
 
     def reached(scores: list[Array], tails: Sequence[float]) -> tuple[float, ...]:
         return _rounded(np.quantile(np.concatenate(scores, axis=None), 1 - np.array(tails)))
@@ -158,3 +160,14 @@ def fit_scoring(pool: Pool, galleries: int, progress: Progress, *, adapted: bool
     pictured = [t.between_centres for t in trials if t.n_photos.all()] or [t.between_centres for t in trials]
     look_alike = round(float(np.quantile(np.concatenate(pictured), 1 - LOOK_ALIKE_TAIL)), 3)
     return replace(lines, threshold=threshold, tails=TAILS, near=near, look_alike=look_alike)
+
+
+def with_scoring(card: CheckpointCard, pool: Pool, progress: Progress) -> CheckpointCard:
+    """The card with its validation results and both sets of constants."""
+    galleries = min(600, 10 * len(pool.queries))
+    return replace(
+        card,
+        validation=pool.accuracies(),
+        scoring=fit_scoring(pool, galleries, progress, adapted=False),
+        adapted_scoring=fit_scoring(pool, galleries // 4, progress, adapted=True),
+    )

@@ -1,32 +1,20 @@
-"""From folders of class folders to features in the heads' space."""
+"""From classes of photos to features in the heads' space."""
 
-import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from twinshot.arrays import Floats, Progress, Tensors, as_stored, unit, whitening
-from twinshot.errors import InputError, reason
+from twinshot.errors import InputError
 from twinshot.feature_cache import Embedded, FeatureCache
-from twinshot.folders import Finder
-from twinshot.labels import as_words
+from twinshot.feature_files import FeatureFiles
+from twinshot.files import digest
 from twinshot.support import Shot, condition, project
+from twinshot_training.classes import MIN_VALIDATION_PHOTOS, ClassFiles
 from twinshot_training.semantics import ClassSemantics
 
-log = logging.getLogger("twinshot")
 MIN_CLASSES = 2
-MIN_VALIDATION_PHOTOS = 2
-
-
-@dataclass(frozen=True)
-class ClassFiles:
-    """`domain` numbers the folder that gave the class most of its photos."""
-
-    label: str
-    domain: int
-    paths: list[Path]
 
 
 @dataclass(frozen=True)
@@ -54,49 +42,6 @@ class BaseClass:
         return np.concatenate([shot.features for shot in self.shots])
 
 
-def read_labels(path: Path) -> set[str]:
-    """One label a line; `#` starts a comment line."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"Cannot read {path} as UTF-8 text: {reason(error)}.") from error
-    return {as_words(line) for line in lines if line.strip() and not line.lstrip().startswith("#")}
-
-
-def find_classes(
-    finder: Finder, folders: Sequence[Path], max_photos: int | None, excluded: Collection[str]
-) -> list[ClassFiles]:
-    """The first `max_photos` photos of each class folder. Folders of the same name are one class."""
-    found: dict[str, list[ClassFiles]] = {}
-    for domain, folder in enumerate(folders):
-        for label, paths in finder.classes(folder).items():
-            if as_words(label) not in excluded:
-                found.setdefault(as_words(label), []).append(ClassFiles(label, domain, paths[:max_photos]))
-    return [
-        ClassFiles(parts[0].label, max(parts, key=lambda part: len(part.paths)).domain, _joined(parts))
-        for _, parts in sorted(found.items())
-    ]
-
-
-def _joined(parts: list[ClassFiles]) -> list[Path]:
-    return [path for part in parts for path in part.paths]
-
-
-def split(
-    training: list[ClassFiles], validation: list[ClassFiles] | None, seed: int
-) -> tuple[list[ClassFiles], list[ClassFiles]]:
-    """Without validation folders, hold out a fifth of the classes that have several photos. No class is in both."""
-    if validation is None:
-        able = [files for files in training if len(files.paths) >= MIN_VALIDATION_PHOTOS]
-        count = max(len(able) // 5, min(6, len(able) // 2))
-        validation = [able[index] for index in sorted(np.random.default_rng(seed).permutation(len(able))[:count])]
-    elif shared := {as_words(files.label) for files in training} & {as_words(files.label) for files in validation}:
-        log.warning("%d validation classes, such as %r, are left out of training.", len(shared), min(shared))
-    unseen = {as_words(files.label) for files in validation}
-    training = [files for files in training if as_words(files.label) not in unseen]
-    return training, [files for files in validation if len(files.paths) >= MIN_VALIDATION_PHOTOS]
-
-
 def with_meanings(classes: list[ClassFiles], semantics: ClassSemantics, role: str) -> list[tuple[ClassFiles, Floats]]:
     kept = [(files, meaning) for files in classes if (meaning := semantics.of(files.label)) is not None]
     if len(kept) < MIN_CLASSES:
@@ -108,7 +53,7 @@ def with_meanings(classes: list[ClassFiles], semantics: ClassSemantics, role: st
 
 
 def embed_classes(
-    classes: list[tuple[ClassFiles, Floats]], cache: FeatureCache, n_cropped: int, progress: Progress
+    classes: list[tuple[ClassFiles, Floats]], cache: FeatureCache | FeatureFiles, n_cropped: int, progress: Progress
 ) -> list[RawClass]:
     """Only the first `n_cropped` photos of a class are also cropped, since each crop costs as much as a photo."""
     paths = [path for files, _ in classes for path in files.paths]
@@ -138,3 +83,7 @@ def into_space(classes: Sequence[RawClass], space: Tensors) -> list[BaseClass]:
         )
         for raw in classes
     ]
+
+
+def digest_of(classes: Sequence[BaseClass]) -> str:
+    return digest(*(part.tobytes() for base in classes for part in (base.features, base.conditions)))

@@ -1,0 +1,146 @@
+"""`twinshot train backbone`: its networks, schedules, resuming, and several processes."""
+
+import json
+import logging
+import os
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from twinshot import BundleError, Classifier
+from twinshot_training.backbones import load_backbone
+from twinshot_training.classes import Folders
+from twinshot_training.scratch.file import read_backbone
+from twinshot_training.scratch.networks import WIDTHS, build
+from twinshot_training.scratch.photos import Photos
+from twinshot_training.scratch.schedules import SCHEDULES
+from twinshot_training.scratch.train import CHECK, Design, train_backbone
+from twinshot_training.scratch.winograd import WinogradConv
+from twinshot_training.scratch.workers import Workers
+
+TINY = Design(widths=(8, 8, 16, 16), size=16, schedule=replace(SCHEDULES["short"], epochs=3, batch=16, rate=0.05))
+TINY_OPTIONS = ["--widths", "8,8,16,16", "--size", "16", "--epochs", "3", "--batch", "16", "--rate", "0.05"]
+CPU = Workers(torch.device("cpu"), "fp32")
+
+
+@given(side=st.integers(1, 11), rows=st.integers(1, 3), channels=st.integers(1, 5))
+def test_winograd_gives_torchs_outputs_and_gradients(side, rows, channels):
+    torch.manual_seed(side)
+    convolution, maps = WinogradConv(44, channels), torch.randn(rows, 44, side, side, requires_grad=True)
+    ours, theirs = convolution.train()(maps), convolution.eval()(maps)
+    assert ours.grad_fn.name() != theirs.grad_fn.name()
+    slope, inputs = torch.randn_like(theirs), (maps, convolution.weight)
+    found, expected = ((out, *torch.autograd.grad(out, inputs, slope)) for out in (ours, theirs))
+    torch.testing.assert_close(found, expected, rtol=1e-3, atol=2e-3)
+
+
+def test_the_networks_have_their_published_sizes():
+    def size(network):
+        return sum(weight.numel() for weight in network.parameters())
+
+    assert size(build("resnet18", WIDTHS, 84)) == 11_176_512
+    assert size(build("resnet12", (64, 160, 320, 640), 84)) == 12_424_320
+
+
+def test_the_papers_schedule_drops_after_epochs_60_and_80():
+    rates = [SCHEDULES["paper"].rate_at(epoch / SCHEDULES["paper"].epochs) for epoch in (0, 59, 60, 79, 80, 99)]
+    assert rates == pytest.approx([0.05, 0.05, 0.005, 0.005, 0.0005, 0.0005])
+
+
+def test_an_epoch_shows_each_photo_once_moved_but_with_its_class():
+    pixels = torch.zeros(12, 16, 16, 3, dtype=torch.uint8)
+    pixels[..., 0], pixels[..., 1] = torch.arange(12)[:, None, None], torch.arange(16)
+    batches = [Photos(pixels, torch.arange(12)).batch(step, 4, seed=0) for step in range(3)]
+    shown, classes = torch.cat([one.pixels for one in batches]), torch.cat([one.classes for one in batches])
+    assert sorted(classes.tolist()) == list(range(12))
+    assert (shown[..., 0] == classes[:, None, None]).all()
+    assert {bool(photo[0, 5, 1] < photo[0, 6, 1]) for photo in shown} == {True, False}
+    assert len({int(photo[0, 8, 1]) for photo in shown}) > 2
+
+
+def test_a_killed_run_resumes_to_the_same_weights(swatches, tmp_path, caplog):
+    classes = Folders([swatches / "classes"], split=swatches / "split.json").classes(None)
+
+    def kill(stage, done, total):
+        if (stage, done) == ("Training", 6):
+            raise KeyboardInterrupt
+
+    whole = train_backbone(tmp_path / "whole", *classes, TINY, CPU)
+    with pytest.raises(KeyboardInterrupt):
+        train_backbone(tmp_path / "killed", *classes, TINY, CPU, kill)
+    with caplog.at_level(logging.INFO, "twinshot"):
+        resumed = train_backbone(tmp_path / "killed", *classes, TINY, CPU)
+        assert "Resuming after step 4" in caplog.text
+        other = train_backbone(tmp_path / "whole", *classes, replace(TINY, seed=1), CPU)
+        assert "starts afresh" in caplog.text
+    assert resumed.card.tensors == whole.card.tensors != other.card.tensors
+    assert whole.card.classes == tuple(json.loads((swatches / "split.json").read_text())["train"])
+
+
+def test_mixed_precision_learns_too(swatches, tmp_path):
+    classes = Folders([swatches / "classes"], split=swatches / "split.json").classes(None)
+    exact, mixed = (
+        train_backbone(tmp_path / name, *classes, TINY, replace(CPU, precision=name)) for name in ("fp32", "bf16")
+    )
+    assert exact.card.tensors != mixed.card.tensors
+    assert mixed.card.validation[CHECK] > 80
+    assert {weight.dtype for weight in mixed.network.parameters()} == {torch.float32}
+
+
+def test_two_gloo_processes_train_one_backbone(swatches, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    command = ["-m", "twinshot_cli", "train", "backbone", tmp_path / "b", swatches / "classes", *TINY_OPTIONS, "--json"]
+    ran = subprocess.run(
+        [*torchrun, f"--master-port={port}", *command, "--split", swatches / "split.json", "--device", "cpu"],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert ran.returncode == 0, ran.stderr
+    assert json.loads(ran.stdout)["training"]["workers"].startswith("2 cpu processes")
+    losses = [float(line.split("loss ")[1].split(",")[0]) for line in ran.stderr.splitlines() if "Epoch" in line]
+    assert len(losses) == 3
+    assert losses[-1] < losses[0]
+    assert read_backbone(tmp_path / "b")[0].validation[CHECK] > 80
+    assert [path.name for path in tmp_path.iterdir()] == ["b"]
+
+
+def test_a_backbone_trained_here_exports_and_enrols(ok, run, swatches, tmp_path):
+    classes, split = swatches / "classes", ["--split", swatches / "split.json"]
+    ok("train", "backbone", tmp_path / "b", classes, *split, *TINY_OPTIONS)
+    run("export", tmp_path / "bundle", "--from", tmp_path / "b").failed_with("without heads")
+    options = ["--backbone", tmp_path / "b", "--word-vectors", swatches / "words.txt", "--steps", 10]
+    ok("train", "dcvae", tmp_path / "heads", classes, *split, *options)
+    (tmp_path / "b").rename(tmp_path / "moved")
+    run("export", tmp_path / "bundle", "--from", tmp_path / "heads").failed_with("has moved", "--backbone")
+    ok("export", tmp_path / "bundle", "--from", tmp_path / "heads", "--backbone", tmp_path / "moved")
+    with Classifier.open(tmp_path / "g", tmp_path / "bundle") as classifier:
+        for label in ("plain_red", "plain_blue"):
+            classifier.enroll(label, classes / label / "0.png")
+        assert classifier.classify(classes / "plain_blue" / "5.png")[0].best == "plain_blue"
+    assert json.loads(ok("evaluate", tmp_path / "bundle", classes, *split, "--episodes", 3, "--json"))["accuracy"] > 60
+
+    (tmp_path / "moved").write_bytes((tmp_path / "moved").read_bytes()[:-4] + np.float32(7).tobytes())
+    with pytest.raises(BundleError, match="damaged"):
+        load_backbone(str(tmp_path / "moved"))
+
+
+def test_bad_inputs_are_found_before_training(run, swatches, tmp_path):
+    classes = swatches / "classes"
+    run("train", "backbone", swatches / "words.txt", classes).failed_with("never overwritten")
+    run("train", "backbone", tmp_path / "b", classes, "--split", swatches / "split.json", "--val", classes).failed_with(
+        "cannot go with --val"
+    )
+    assert run("train", "backbone", tmp_path / "b", classes, "--widths", "8,8").status == 2
+    if not torch.cuda.is_available():
+        run("train", "backbone", tmp_path / "b", classes, "--device", "cuda").failed_with("0 CUDA devices")

@@ -1,0 +1,110 @@
+"""One episode under the paper's recipe: drop modalities, fine-tune, synthesise, and vote in several ways."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from twinshot.arrays import Array, Floats, Tensors
+from twinshot.recipes.batches import mini_batches
+from twinshot.recipes.heads import EVIDENCE_DIM, FULL, VISUAL, noise
+from twinshot.recipes.paper import vote
+from twinshot_training.dcvae.modules import LATENT_DIM
+from twinshot_training.dcvae.settings import PAPER
+from twinshot_training.experiments.generators import MIXED, SEMANTIC, Generator
+
+
+@dataclass(frozen=True)
+class Samples:
+    """A class's (shot, dim) support features, and for each whether its photo and its semantics are there."""
+
+    features: Floats
+    semantics: Floats
+    has_photo: Array
+    has_semantics: Array
+
+    @property
+    def real(self) -> Floats:
+        return self.features[self.has_photo]
+
+    @property
+    def prototype(self) -> Floats:
+        return np.asarray(self.real.mean(axis=0))
+
+
+@dataclass(frozen=True)
+class Readout:
+    """Which `kinds` of feature share a class's `count` synthetic ones, and how many neighbours vote."""
+
+    kinds: tuple[str, ...] = (SEMANTIC, MIXED)
+    count: int = PAPER.n_synthetic
+    k: int = PAPER.k
+
+    def __str__(self) -> str:
+        return f"{'+'.join(self.kinds)}, n {self.count}, k {self.k}"
+
+
+def with_absences(
+    features: Sequence[Floats], semantics: Sequence[Floats], absent: tuple[int, int], generator: np.random.Generator
+) -> list[Samples]:
+    """`absent` is the percentages of all samples that lose their semantics and their photo. None loses both."""
+    total = sum(map(len, features))
+    ranks = generator.permutation(total).reshape(len(features), -1)
+    has_semantics, has_photo = ranks >= round(total * absent[0] / 100), ranks < total - round(total * absent[1] / 100)
+    return [Samples(*parts) for parts in zip(features, semantics, has_photo, has_semantics | ~has_photo, strict=True)]
+
+
+def _sub_batches(classes: Sequence[Samples]) -> dict[str, list[Tensors]]:
+    parts: dict[str, list[Tensors]] = {}
+    for one in classes:
+        for kind, rows in ((FULL, one.has_photo & one.has_semantics), (VISUAL, one.has_photo & ~one.has_semantics)):
+            if rows.any():
+                conditions = {"prototypes": one.prototype}
+                if kind == FULL:
+                    conditions |= {"semantics": one.semantics, "evidence": np.zeros(EVIDENCE_DIM, np.float32)}
+                tiled = {name: np.tile(value, (rows.sum(), 1)) for name, value in conditions.items()}
+                parts.setdefault(kind, []).append({"features": one.features[rows]} | tiled)
+    return parts
+
+
+def fine_tuned(model: Generator, classes: Sequence[Samples]) -> Generator:
+    """A tuned copy. Adam passes over a module that a sub-batch does not reach, as section III-I asks."""
+    model = copy.deepcopy(model).requires_grad_()
+    optimiser = torch.optim.Adam(model.parameters(), PAPER.rate, fused=True)
+    streams = [
+        mini_batches(parts, replace(PAPER, rows=min(PAPER.rows, sum(len(p["features"]) for p in parts))), LATENT_DIM)
+        for _, parts in sorted(_sub_batches(classes).items())
+    ]
+    for _ in range(PAPER.steps if len(classes[0].features) > 1 else PAPER.steps_one_shot):
+        for stream in streams:
+            optimiser.zero_grad()
+            model({name: torch.from_numpy(rows) for name, rows in next(stream).items()}).backward()
+            optimiser.step()
+    return model.requires_grad_(False)
+
+
+def synthesise(model: Generator, classes: Sequence[Samples], count: int) -> list[dict[str, Floats]]:
+    """For each class, `count` features of each kind. Twins in the same row share their noise."""
+    made = []
+    for index, one in enumerate(classes):
+        semantics = torch.from_numpy(one.semantics).expand(count, -1) if one.has_semantics.any() else None
+        prototypes = torch.from_numpy(one.prototype).expand(count, -1) if one.has_photo.any() else None
+        features = model.generate(semantics, prototypes, torch.from_numpy(noise(index, count, LATENT_DIM)))
+        made.append({kind: rows.numpy() for kind, rows in features.items()})
+    return made
+
+
+def chosen(made: dict[str, Floats], readout: Readout) -> Floats:
+    shares = np.array_split(np.arange(readout.count), len(readout.kinds))
+    return np.concatenate([made[kind][rows] for kind, rows in zip(readout.kinds, shares, strict=True)])
+
+
+def play(model: Generator, classes: Sequence[Samples], queries: Floats, readouts: Sequence[Readout]) -> list[Array]:
+    """Each query's class, by each readout of one fine-tuning."""
+    made = synthesise(fine_tuned(model, classes), classes, max(readout.count for readout in readouts))
+    return [
+        vote([np.vstack([one.real, chosen(own, way)]) for one, own in zip(classes, made, strict=True)], queries, way.k)
+        for way in readouts
+    ]

@@ -1,0 +1,1 @@
+"""Dual TriNet: its networks, their training, and their graphs."""

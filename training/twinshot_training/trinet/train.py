@@ -1,0 +1,198 @@
+"""`twinshot train trinet`, from folders to a checkpoint."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from twinshot.arrays import Floats, Progress, Tensors, no_progress
+from twinshot.errors import InputError
+from twinshot.extras import require
+from twinshot.feature_cache import Embedded
+from twinshot.files import digest, refuse_existing
+from twinshot.images import read_photo
+from twinshot.manifest import FORMAT_VERSION, Identities, Recipe, TriNetSpec
+from twinshot.recipes import trinet
+from twinshot_training import data
+from twinshot_training.backbones import Backbone, as_backbone
+from twinshot_training.carded import tensors_digest
+from twinshot_training.checkpoint import Checkpoint, CheckpointCard, named_backbone
+from twinshot_training.classes import ClassFiles
+from twinshot_training.graphs import TorchSession
+from twinshot_training.score_fit import UNFITTED, with_scoring
+from twinshot_training.scratch.fit import Classification, Descent
+from twinshot_training.scratch.train import Design, train_backbone
+from twinshot_training.scratch.workers import Workers
+from twinshot_training.sources import Sources
+from twinshot_training.trinet import choosing
+from twinshot_training.trinet.fit import Joint, Settings, adam, fit_frozen
+from twinshot_training.trinet.graphs import PREFIX, load_trinets, trinet_graphs
+from twinshot_training.trinet.model import TriNets
+from twinshot_training.trinet.spaces import Spaces, open_spaces
+from twinshot_training.trinet.stages import Stages, level_cache
+from twinshot_training.unfinished import Unfinished
+from twinshot_training.validation import SUPPORT_PHOTOS, Pool, n_supports
+
+log = logging.getLogger("twinshot")
+SHRINKAGE = 2.0
+
+
+@dataclass(frozen=True)
+class EndToEnd:
+    """A backbone to train from scratch together with the TriNets, and the file that it goes to."""
+
+    output: Path
+    design: Design
+    workers: Workers
+
+
+def train_trinet(
+    output: Path,
+    sources: Sources,
+    settings: Settings,
+    vocabulary: Path | None = None,
+    end_to_end: EndToEnd | None = None,
+    progress: Progress = no_progress,
+) -> Checkpoint | None:
+    """Returns None in every process but the first."""
+    require("train", "sklearn")
+    if end_to_end is None or end_to_end.workers.first:
+        refuse_existing(output)
+    training, validation = sources.classes(settings.max_photos, settings.seed)
+    if len(validation) < data.MIN_CLASSES:
+        raise InputError(f"Validation needs {data.MIN_CLASSES} classes of several photos, and has {len(validation)}.")
+    spaces = open_spaces(sources, training, settings.strategies, vocabulary, progress)
+    run = digest(repr(settings), tensors_digest(spaces.tensors))
+
+    if end_to_end:
+        joints: list[Joint] = []
+
+        def joined(classification: Classification) -> tuple[Joint, list[Descent]]:
+            joints.append(Joint(classification, spaces.targets))
+            return joints[0], [adam(joints[0].trinets)]
+
+        design, workers = end_to_end.design, end_to_end.workers
+        trained = train_backbone(
+            end_to_end.output, spaces.classes, validation, design, workers, progress, (run, joined)
+        )
+        if trained is None:
+            return None
+        weights = trained.network.state_dict().values()
+        backbone = as_backbone(str(end_to_end.output.resolve()), trained.network, weights, trained.card.preprocessing)
+        raw = _raw(spaces.classes, backbone.cache().get(_paths(spaces.classes), (), progress))
+        trinets, finish = joints[0].trinets.cpu(), trained.write
+    else:
+        backbone = named_backbone(sources.backbone or "resnet18")
+        channels, cached = (
+            Stages(backbone.network).channels,
+            level_cache(backbone).get(_paths(spaces.classes), (), progress),
+        )
+        levels = [np.concatenate([cached[path].features for path in files.paths]) for files in spaces.classes]
+        raw = _raw(
+            spaces.classes, {path: replace(e, features=e.features[:, -channels[-1] :]) for path, e in cached.items()}
+        )
+        unfinished = Unfinished(output, digest(run, *(rows.tobytes() for rows in levels)))
+        trinets, finish = (
+            fit_frozen(levels, channels, spaces.targets, settings, unfinished, progress),
+            unfinished.discard,
+        )
+
+    checkpoint = _validated(output, sources, settings, backbone, spaces, trinets, raw, validation, progress)
+    if end_to_end:
+        record = checkpoint.card.training | {"epochs": str(end_to_end.design.schedule.epochs), "end_to_end": "True"}
+        checkpoint = replace(checkpoint, card=replace(checkpoint.card, training=record))
+    checkpoint.save(output)
+    finish()
+    return checkpoint
+
+
+def _paths(classes: Sequence[ClassFiles], limit: int | None = None) -> list[Path]:
+    return [path for files in classes for path in files.paths[:limit]]
+
+
+def _raw(classes: Sequence[ClassFiles], embedded: dict[Path, Embedded]) -> list[data.RawClass]:
+    """Enrolment reads no names with this method, so the classes' meanings are left blank."""
+    blank = np.zeros((2, 1), np.float32)
+    return [data.RawClass(files.domain, blank, [embedded[path] for path in files.paths]) for files in classes]
+
+
+def _validated(
+    output: Path,
+    sources: Sources,
+    settings: Settings,
+    backbone: Backbone,
+    spaces: Spaces,
+    trinets: TriNets,
+    raw: list[data.RawClass],
+    validation: list[ClassFiles],
+    progress: Progress,
+) -> Checkpoint:
+    """Everything that validation classes decide, through the runtime's own recipe on the weights as they are stored."""
+    space = data.fit_space(raw, SHRINKAGE)
+    embedded = backbone.cache().get(_paths(validation), _paths(validation, SUPPORT_PHOTOS), progress)
+    unseen = data.into_space(_raw(validation, embedded), space)
+    weights = {PREFIX + name: value.numpy() for name, value in trinets.state_dict().items()}
+    tensors = weights | {name: value.astype(np.float16) for name, value in spaces.tensors.items()} | space
+    exact = {name: value.astype(np.float32) for name, value in tensors.items()}
+    spec = TriNetSpec(settings.strategies, Stages(backbone.network).channels, settings.noise, 1.0, {})
+    supports = [files.paths[: n_supports(base)] for files, base in zip(validation, unseen, strict=True)]
+
+    made = _augmented(
+        backbone, spec, exact, supports, choosing.BLENDS if settings.blend is None else [settings.blend], progress
+    )
+    tried = {blend: choosing.with_synthetic(unseen, rows) for blend, rows in made.items()}
+    (_, k), blend = max((choosing.best_search(classes), blend) for blend, classes in tried.items())
+    spec = replace(spec, blend=blend, settings=choosing.classifier_settings(tried[blend], exact, progress))
+    recipes = {"fast": Recipe(0, 0, 0.0, 0, trinet.PER_STRATEGY * len(settings.strategies), k)}
+    heads = digest(tensors_digest(tensors), repr(recipes), repr(spec), repr(backbone.preprocessing))
+    card = CheckpointCard(
+        format_version=FORMAT_VERSION,
+        method="trinet",
+        name=output.name.removesuffix(".safetensors"),
+        identities=Identities(backbone.identity, heads, spaces.identity),
+        dim=spec.channels[-1],
+        latent_dim=0,
+        preprocessing=backbone.preprocessing,
+        semantics=spaces.spec,
+        mixer_sees_photos=False,
+        recipes=recipes,
+        scoring=UNFITTED,
+        adapted_scoring=UNFITTED,
+        licences={"backbone": backbone.licence, "heads": sources.terms, "semantics": spaces.licence},
+        trinet=spec,
+        backbone=backbone.source,
+        kl_weight=0.0,
+        training={name: str(value) for name, value in asdict(settings).items()}
+        | {"strategies": ",".join(settings.strategies), "blend": str(blend), "k": str(k), "classes": str(len(raw))}
+        | {"photos": str(len(_paths(spaces.classes))), "validation_classes": str(len(unseen))},
+        validation={},
+        tensors=tensors_digest(tensors),
+    )
+    pool = Pool(tried[blend], card, lambda support: support.photos_synthetic(card.dim), settings.seed, progress)
+    return Checkpoint(with_scoring(card, pool, progress), tensors)
+
+
+def _augmented(
+    backbone: Backbone,
+    spec: TriNetSpec,
+    tensors: Tensors,
+    supports: list[list[Path]],
+    blends: Sequence[float],
+    progress: Progress,
+) -> dict[float, list[list[Floats]]]:
+    """For each blend, the synthetic features of each class's photos."""
+    views = [[backbone.preprocessing.whole(read_photo(path).pixels) for path in paths] for paths in supports]
+    graphs = trinet_graphs(
+        Stages(backbone.network.cpu()), load_trinets(spec, tensors), torch.from_numpy(views[0][0][None])
+    )
+    sessions = {name: TorchSession(name, graph) for name, graph in graphs.items()}
+    made: dict[float, list[list[Floats]]] = {blend: [] for blend in blends}
+    for done, own in enumerate(views, 1):
+        for blend in blends:
+            recipe = trinet.TriNet(replace(spec, blend=blend), tensors, tensors, sessions.__getitem__)
+            made[blend].append([recipe.augment(view) for view in own])
+        progress("Augmenting validation classes", done, len(views))
+    return made
