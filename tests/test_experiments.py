@@ -70,7 +70,7 @@ def test_a_trial_synthesises_what_the_runtimes_paper_recipe_does(absent):
 def test_only_the_modules_of_the_chosen_losses_move(n_terms, idle):
     torch.manual_seed(0)
     model = Variant(n_terms=n_terms).make(8, 6, 10.0)
-    tuned = trial.fine_tuned(model, episode(1)).state_dict()
+    tuned = trial.fine_tuned(model, episode(5)).state_dict()
     moved = {name.split(".")[0] for name, before in model.state_dict().items() if not before.equal(tuned[name])}
     assert {name for name, _ in model.named_children()} - moved == idle
 

@@ -41,6 +41,14 @@ def test_winograd_gives_torchs_outputs_and_gradients(side, rows, channels):
     torch.testing.assert_close(found, expected, rtol=1e-3, atol=2e-3)
 
 
+def test_winograd_in_bf16_stays_near_the_exact_result():
+    torch.manual_seed(0)
+    convolution, maps = WinogradConv(128, 16), torch.randn(2, 128, 8, 8).bfloat16()
+    ours, exact = convolution.train()(maps), convolution.eval()(maps.float())
+    assert ours.dtype == torch.bfloat16
+    assert (ours - exact).norm() < 0.03 * exact.norm()
+
+
 def test_the_networks_have_their_published_sizes():
     def size(network):
         return sum(weight.numel() for weight in network.parameters())
@@ -63,6 +71,15 @@ def test_an_epoch_shows_each_photo_once_moved_but_with_its_class():
     assert (shown[..., 0] == classes[:, None, None]).all()
     assert {bool(photo[0, 5, 1] < photo[0, 6, 1]) for photo in shown} == {True, False}
     assert len({int(photo[0, 8, 1]) for photo in shown}) > 2
+
+
+def test_only_the_short_schedule_starts_on_crops():
+    photos = Photos(torch.zeros(4, 32, 32, 3, dtype=torch.uint8), torch.arange(4))
+    sides = {
+        name: [photos.batch(0, 2, 0, schedule.window_at(done)).pixels.shape[1:3] for done in (0, 0.9)]
+        for name, schedule in SCHEDULES.items()
+    }
+    assert sides == {"short": [(24, 24), (32, 32)], "paper": [(32, 32), (32, 32)]}
 
 
 def test_a_killed_run_resumes_to_the_same_weights(swatches, tmp_path, caplog):

@@ -1,6 +1,9 @@
 """Class splits from a file."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -42,3 +45,19 @@ def test_a_wrong_split_names_its_fault(tmp_path, text, problem):
     (tmp_path / "split.json").write_text(text)
     with pytest.raises(InputError, match=problem):
         read_split(tmp_path / "split.json")
+
+
+def test_caltech_256_is_arranged_into_the_papers_numbers_of_classes(tmp_path):
+    def arrange(destination):
+        script = Path(__file__).parents[1] / "scripts" / "arrange_caltech256.py"
+        return subprocess.run([sys.executable, script, tmp_path / "given", destination], capture_output=True, text=True)
+
+    assert "has 0 class folders" in arrange(tmp_path / "out").stderr
+    for number, name in enumerate([*(f"thing-{n}x" for n in range(255)), "car-side-101", "clutter"], 1):
+        (folder := tmp_path / "given" / f"{number:03}.{name}").mkdir(parents=True)
+        (folder / "1.jpg").touch()
+    assert arrange(tmp_path / "out").returncode == 0
+    parts = [Finder().classes(tmp_path / "out" / part) for part in ("train", "val", "test")]
+    assert list(map(len, parts)) == [150, 56, 50]
+    assert set().union(*parts) == {"car side", *(f"thing {n}x" for n in range(255))}
+    assert "already exists" in arrange(tmp_path / "out").stderr

@@ -105,8 +105,8 @@ def test_each_strategy_makes_sixteen_features_from_one_level_or_all(recipe, swat
 def test_noise_is_a_share_of_the_distance_to_the_nearest_other_class(made, recipe, swatches):
     seen, *others = (recipe.look(view(swatches, label)) for label in ("plain_red", "plain_blue", "dark_red"))
     point, base = seen.points["words"], Bundle(made / "bundle").heads["base.words"]
-    for rivals, given in ((base, ()), (np.stack([other.points["words"] for other in others]), others)):
-        deviation = (recipe._vary(seen, "sg", 2000, given) - point).std()
+    for rivals, beside in ((base, ()), (np.stack([other.points["words"] for other in others]), others)):
+        deviation = (recipe._vary(seen, "sg", 2000, beside) - point).std()
         assert deviation == pytest.approx(0.15 * np.linalg.norm(rivals - point, axis=1).min(), rel=0.05)
 
 
@@ -170,7 +170,7 @@ def test_a_gallery_keeps_its_classes_independent_through_its_upkeep(ok, made, sw
         classifier.enroll("plain_blue", swatches / "classes" / "plain_blue" / "0.png", text="any text is only kept")
         for photo in reversed(red):
             classifier.enroll("plain_red", photo)
-        classifier.remove_photos("plain_red", ["2.png"])
+        classifier.remove_photo("plain_red", "2.png")
         assert classifier.classify(red[2])[0].best == "plain_red"
     expected = synthetic(tmp_path / "alone")
     assert len(expected) == 2 * 16 * len(STRATEGIES)

@@ -41,7 +41,9 @@ class PixelNetwork(nn.Module):
         )
 
     def images(self, pixels: Tensor) -> Tensor:
-        return ((pixels.float() - self.mean) * self.scale).permute(0, 3, 1, 2)
+        row = slice(pixels.shape[2])  # training may show crops
+        mean, scale = (self.mean[row], self.scale[row]) if self.training else (self.mean, self.scale)
+        return ((pixels.float() - mean) * scale).permute(0, 3, 1, 2)
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.network(self.images(pixels))

@@ -71,7 +71,7 @@ def fit(
     an_epoch = photos.steps_an_epoch(schedule.batch)
     steps, saved, losses = schedule.epochs * an_epoch, time.monotonic(), []
     for step in range(start, steps):
-        batch = photos.batch(step, schedule.batch, seed)
+        batch = photos.batch(step, schedule.batch, seed, schedule.window_at(step / steps))
         torch.manual_seed(int(np.random.SeedSequence([seed, step, workers.rank]).generate_state(1)[0]))
         shared.train().zero_grad()
         with workers.autocast():

@@ -26,7 +26,9 @@ class _Block(nn.Module):
         self.shortcut = nn.Sequential(nn.Conv2d(channels_in, channels, 1, bias=False), nn.BatchNorm2d(channels))
 
     def forward(self, maps: Tensor) -> Tensor:
-        return functional.leaky_relu(functional.max_pool2d(self.body(maps) + self.shortcut(maps), 2), _SLOPE)
+        return functional.leaky_relu(
+            functional.max_pool2d(self.body(maps) + self.shortcut(maps), 2, ceil_mode=True), _SLOPE
+        )
 
 
 def _resnet12(widths: Sequence[int]) -> nn.Module:

@@ -30,13 +30,16 @@ class Photos:
     def steps_an_epoch(self, batch: int) -> int:
         return max(1, len(self.classes) // batch)
 
-    def batch(self, step: int, size: int, seed: int) -> "Photos":
-        """Shifted by up to an eighth of their side, and half of them mirrored. It depends on the arguments alone."""
+    def batch(self, step: int, size: int, seed: int, window: float = 1.0) -> "Photos":
+        """Windows of the photos, shifted by up to an eighth of the side and half of them mirrored. They depend on the
+        arguments alone.
+        """
         epoch, within = divmod(step, self.steps_an_epoch(size))
         order = np.random.default_rng([seed, epoch]).permutation(len(self.classes))
         picked = torch.from_numpy(np.resize(order[within * size : (within + 1) * size], size))
         generator, side = np.random.default_rng([seed, epoch, within, 1]), self.pixels.shape[1]
-        shifted = np.arange(side) + generator.integers(-(side // 8), side // 8 + 1, (2, size, 1))
+        margin = round(side * (1 - window) / 2)
+        shifted = np.arange(margin, side - margin) + generator.integers(-(side // 8), side // 8 + 1, (2, size, 1))
         rows, columns = side - 1 - np.abs(side - 1 - np.abs(shifted))  # reflected at the edges
         columns = np.where(generator.random((size, 1)) < 0.5, columns[:, ::-1], columns)
         pixels = self.pixels.numpy()[picked.numpy()[:, None, None], rows[:, :, None], columns[:, None, :]]

@@ -24,5 +24,9 @@ class Schedule:
             return self.rate * 0.1 ** ((progress >= 0.6) + (progress >= 0.8))
         return self.rate * float(np.interp(progress, (0, 0.2, 1), (0.02, 1, 0)))
 
+    def window_at(self, progress: float) -> float:
+        """The share of a photo's side that is seen. The short schedule saves a quarter of its time on early crops."""
+        return 0.75 if self.name == "short" and progress < 0.6 else 1.0
+
 
 SCHEDULES = {"paper": Schedule("paper", 100, 64, 0.05), "short": Schedule("short", 30, 128, 0.2)}
