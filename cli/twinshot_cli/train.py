@@ -29,6 +29,9 @@ def dcvae(
     steps: shared.Steps = 2000,
     rate: Annotated[float, typer.Option(min=1e-8, max=1, help="The peak learning rate.")] = 2e-3,
     kl_weight: Annotated[float, typer.Option(min=0, help="The paper's lambda.")] = 10.0,
+    shrinkage: Annotated[
+        float | None, typer.Option(min=0.01, max=1000, help="How much to soften the whitening. Default: validated.")
+    ] = None,
     paper_mixer: Annotated[
         bool, typer.Option("--paper-mixer", help="Keep the mixer that sees only the semantics.")
     ] = False,
@@ -44,7 +47,13 @@ def dcvae(
 
     sources = Sources(folders, val or (), backbone, word_vectors, attributes, descriptions, text_model, exclude, split)
     settings = Settings(
-        steps=steps, rate=rate, kl_weight=kl_weight, episodic_mixer=not paper_mixer, max_photos=max_photos, seed=seed
+        steps=steps,
+        rate=rate,
+        kl_weight=kl_weight,
+        shrinkage=shrinkage,
+        episodic_mixer=not paper_mixer,
+        max_photos=max_photos,
+        seed=seed,
     )
     sources = replace(sources, terms=terms or sources.terms, list_skipped=list_skipped)
     card = train_dcvae(checkpoint, sources, settings, Meter()).card

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twinshot.arrays import Floats, Progress, Tensors, as_stored, unit, whitening
+from twinshot.arrays import Floats, Progress, Tensors, as_stored
 from twinshot.errors import InputError
 from twinshot.feature_cache import Embedded, FeatureCache
 from twinshot.feature_files import FeatureFiles
@@ -59,17 +59,6 @@ def embed_classes(
     paths = [path for files, _ in classes for path in files.paths]
     embedded = cache.get(paths, {path for files, _ in classes for path in files.paths[:n_cropped]}, progress)
     return [RawClass(files.domain, meaning, [embedded[path] for path in files.paths]) for files, meaning in classes]
-
-
-def fit_space(classes: Sequence[RawClass], shrinkage: float) -> Tensors:
-    """Centre on the training classes, and whiten by their shrunk within-class covariance."""
-    wholes = [unit(np.stack([photo.features[0] for photo in raw.photos])) for raw in classes]
-    residuals = np.concatenate([rows - rows.mean(axis=0) for rows in wholes])
-    return {
-        "space.mean": np.mean([rows.mean(axis=0) for rows in wholes], axis=0),
-        "space.whitening": whitening(residuals.T @ residuals / len(residuals), shrinkage).astype(np.float16),
-        "space.semantic_mean": np.mean([raw.meanings[0] for raw in classes], axis=0),
-    }
 
 
 def into_space(classes: Sequence[RawClass], space: Tensors) -> list[BaseClass]:

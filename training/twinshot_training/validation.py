@@ -10,7 +10,7 @@ from twinshot.index import nearest_mean
 from twinshot.manifest import Card
 from twinshot.metric import place
 from twinshot.support import Support
-from twinshot_training.data import BaseClass
+from twinshot_training.data import BaseClass, RawClass
 
 SUPPORT_PHOTOS = 10
 """The first photos of a class are its supports, up to half of them, and the rest are its queries."""
@@ -84,7 +84,7 @@ def percent(similarities: Array, truth: Array | int) -> float:
     return float(100 * np.mean(similarities.argmax(axis=1) == truth))
 
 
-def domains_of(classes: Sequence[BaseClass]) -> list[list[int]]:
+def domains_of(classes: Sequence[BaseClass | RawClass]) -> list[list[int]]:
     """The classes of each folder, or all together where a folder has too few for an episode."""
     numbers = sorted({base.domain for base in classes})
     domains = [[index for index, base in enumerate(classes) if base.domain == number] for number in numbers]

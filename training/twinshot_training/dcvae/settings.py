@@ -11,7 +11,8 @@ PAPER = Recipe(steps_one_shot=50, steps=100, rate=1e-4, rows=32, n_synthetic=100
 @dataclass(frozen=True)
 class Settings:
     """`semantic_noise` is the deviation of the noise added to each value of a unit semantic vector at every step.
-    Without it the semantic decoder learns the training names by heart. `shrinkage` softens the whitening.
+    Without it the semantic decoder learns the training names by heart. `shrinkage` softens the whitening, and
+    validation chooses it where it is None.
     """
 
     steps: int = 2000
@@ -20,7 +21,7 @@ class Settings:
     weight_decay: float = 0.05
     kl_weight: float = 10.0
     semantic_noise: float = 0.1
-    shrinkage: float = 2.0
+    shrinkage: float | None = None
     episodic_mixer: bool = True
     max_photos: int | None = None
     seed: int = 0

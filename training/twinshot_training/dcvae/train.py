@@ -1,6 +1,6 @@
 """`twinshot train dcvae`, from folders to a checkpoint."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from twinshot_training.dcvae.settings import Settings
 from twinshot_training.score_fit import UNFITTED, with_scoring
 from twinshot_training.semantics import ClassSemantics
 from twinshot_training.sources import Sources, gather
+from twinshot_training.space import fit_space
 from twinshot_training.unfinished import Unfinished
 from twinshot_training.validation import Pool
 
@@ -32,11 +33,9 @@ from twinshot_training.validation import Pool
 def train_dcvae(output: Path, sources: Sources, settings: Settings, progress: Progress = no_progress) -> Checkpoint:
     refuse_existing(output)
     gathered = gather(sources, settings.max_photos, settings.seed, progress)
-    backbone, semantics, space = (
-        gathered.origin,
-        gathered.semantics,
-        data.fit_space(gathered.training, settings.shrinkage),
-    )
+    backbone, semantics = gathered.origin, gathered.semantics
+    space, shrinkage = fit_space(gathered.training, gathered.validation, settings.shrinkage)
+    settings = replace(settings, shrinkage=shrinkage)
     classes, unseen = data.into_space(gathered.training, space), data.into_space(gathered.validation, space)
 
     unfinished = Unfinished(output, digest(repr(settings), data.digest_of(classes)))

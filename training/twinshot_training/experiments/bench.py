@@ -24,6 +24,7 @@ from twinshot_training.experiments.catalogue import Cell
 from twinshot_training.experiments.generators import Generator, Variant
 from twinshot_training.experiments.trial import Readout, Samples, play, with_absences
 from twinshot_training.sources import Sources, gather
+from twinshot_training.space import fit_space
 from twinshot_training.unfinished import Unfinished
 
 CENTRED = "centred centroid"
@@ -46,7 +47,7 @@ class Bench:
             self._classes = split.classes("test", sources.folders, Finder())
         if seen := set(map(as_words, self._classes)) & set(map(as_words, gathered.labels)):
             raise InputError(f"{len(seen)} test classes, such as {min(seen)!r}, are training or validation classes.")
-        space = data.fit_space(gathered.training, settings.shrinkage)
+        space, _ = fit_space(gathered.training, gathered.validation, settings.shrinkage)
         self._base = data.into_space(gathered.training, space)
         self._space = {name: tensor.astype(np.float32) for name, tensor in space.items()}
         meanings = {label: gathered.semantics.of(label) for label in self._classes}

@@ -27,6 +27,7 @@ from twinshot_training.scratch.fit import Classification, Descent
 from twinshot_training.scratch.train import Design, train_backbone
 from twinshot_training.scratch.workers import Workers
 from twinshot_training.sources import Sources
+from twinshot_training.space import fit_space
 from twinshot_training.trinet import choosing
 from twinshot_training.trinet.fit import Joint, Settings, adam, fit_frozen
 from twinshot_training.trinet.graphs import PREFIX, load_trinets, trinet_graphs
@@ -37,7 +38,6 @@ from twinshot_training.unfinished import Unfinished
 from twinshot_training.validation import SUPPORT_PHOTOS, Pool, n_supports
 
 log = logging.getLogger("twinshot")
-SHRINKAGE = 2.0
 
 
 @dataclass(frozen=True)
@@ -131,9 +131,10 @@ def _validated(
     progress: Progress,
 ) -> Checkpoint:
     """Everything that validation classes decide, through the runtime's own recipe on the weights as they are stored."""
-    space = data.fit_space(raw, SHRINKAGE)
     embedded = backbone.cache().get(_paths(validation), _paths(validation, SUPPORT_PHOTOS), progress)
-    unseen = data.into_space(_raw(validation, embedded), space)
+    held_out = _raw(validation, embedded)
+    space, shrinkage = fit_space(raw, held_out, None)
+    unseen = data.into_space(held_out, space)
     weights = {PREFIX + name: value.numpy() for name, value in trinets.state_dict().items()}
     tensors = weights | {name: value.astype(np.float16) for name, value in spaces.tensors.items()} | space
     exact = {name: value.astype(np.float32) for name, value in tensors.items()}
@@ -167,7 +168,11 @@ def _validated(
         kl_weight=0.0,
         training={name: str(value) for name, value in asdict(settings).items()}
         | {"strategies": ",".join(settings.strategies), "blend": str(blend), "k": str(k), "classes": str(len(raw))}
-        | {"photos": str(len(_paths(spaces.classes))), "validation_classes": str(len(unseen))},
+        | {
+            "photos": str(len(_paths(spaces.classes))),
+            "validation_classes": str(len(unseen)),
+            "shrinkage": str(shrinkage),
+        },
         validation={},
         tensors=tensors_digest(tensors),
     )
