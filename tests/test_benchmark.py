@@ -42,6 +42,7 @@ def test_every_stage_is_measured_beside_the_peers(ok, bundle, photos, tmp_path):
     result = json.loads(ok("benchmark", bundle, *options, "--json", "--plot", tmp_path / "plot.png"))
     timings = {(one["stage"], one["runner"], one["batch"]): one for one in result["timings"]}
     parts = {f"enrol: {part}" for part in ("embed", "read text", "fine-tune", "synthesise", "commit", "all but embed")}
+    parts.add("enrol: photo to commit")
     assert {key[0] for key in timings} == {
         "decode",
         "preprocess",

@@ -71,6 +71,7 @@ def summarise(plan: Plan, outcomes: list[Outcome]) -> dict[str, Any]:
         gains = [mine - theirs for mine, theirs in zip(ours, plain, strict=True)]
         summary |= {"centroid_accuracy": _percent(plain), "centroid_ci95": interval(plain)}
         summary |= {"gain": _percent(gains), "gain_ci95": interval(gains)}
+    if CENTRED in rivals:
         summary |= {"centred_accuracy": _percent(hits(CENTRED)), "centred_ci95": interval(hits(CENTRED))}
     if plan.text_only:
         summary |= {
@@ -79,7 +80,9 @@ def summarise(plan: Plan, outcomes: list[Outcome]) -> dict[str, Any]:
             "photo_recall_with_photos_for_all": _percent(hits(ALL_PHOTOS, low=plan.text_only)),
         }
     if plan.ablation:
-        summary["ablation"] = {rival: _percent(hits(rival)) for rival in rivals} | {"shipped recipe": _percent(ours)}
+        summary["ablation"] = {rival: _percent(hits(rival)) for rival in rivals}
+        if plan.recipe == "fast":
+            summary["ablation"]["shipped recipe"] = _percent(ours)
         summary["ablation_ci95"] = {rival: interval(hits(rival)) for rival in rivals}
         summary["ablation_gap_ci95"] = {
             rival: interval([mine - theirs for mine, theirs in zip(ours, hits(rival), strict=True)]) for rival in rivals
