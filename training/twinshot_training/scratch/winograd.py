@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 _POINTS = (0.0, 0.625, -0.625, 1.5, -1.5)
 MAX_SIDE = 32
-CHANNELS_A_PIXEL = {torch.float32: 4, torch.bfloat16: 16}
+CHANNELS_A_PIXEL = 4
 """On wider maps, and on those with few channels for their width, the transforms cost more than they save."""
 
 
@@ -98,8 +98,8 @@ class WinogradConv(nn.Conv2d):
         nn.init.kaiming_normal_(self.weight, mode="fan_out", nonlinearity="relu")
 
     def forward(self, input: Tensor) -> Tensor:
-        plain = not self.training or not input.is_cpu
-        widest = min(MAX_SIDE, self.in_channels // CHANNELS_A_PIXEL.get(input.dtype, self.in_channels + 1))
+        plain = not self.training or not input.is_cpu or input.dtype not in (torch.float32, torch.bfloat16)
+        widest = min(MAX_SIDE, self.in_channels // CHANNELS_A_PIXEL)
         if plain or not input.shape[-2] == input.shape[-1] <= widest:
             return super().forward(input)
         return _Convolution.apply(input, self.weight.to(input.dtype))
