@@ -1,5 +1,7 @@
 """The exported optimiser step against torch, and what each kind of sub-batch may move."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -99,3 +101,13 @@ def test_the_paper_recipe_votes_among_the_k_nearest():
     assert paper.vote(classes, queries, 1).tolist() == [0, 0]
     assert paper.vote(classes, queries, 3).tolist() == [1, 0]
     assert paper.vote(classes, queries, 2).tolist() == [0, 0]
+
+
+def test_more_trust_moves_synthetic_features_towards_the_name(model):
+    support, recipe = support_of(model, 1, "a red apple"), model.card.recipes["fast"]
+    named = fast.augment(model.heads, Support([], support.semantics)).mean(axis=0)
+    seen = fast.evidence_of(model.heads, support)
+    seen[0] = max(fast.DOUBT)
+    made = [fast.synthesise(model.heads, {}, support, seen, replace(recipe, trust=trust)) for trust in (0, 1, 8)]
+    none, usual, more = (rows.mean(axis=0) @ named for rows in made)
+    assert none < usual < more

@@ -13,6 +13,7 @@ from twinshot.evaluation.episodes import evenly
 from twinshot_export.bundle import export_bundle
 from twinshot_training.backbones import PRESETS, load_backbone
 from twinshot_training.checkpoint import SHIPPED, read_checkpoint
+from twinshot_training.dcvae.choosing import best_safe, choices_of
 from twinshot_training.dcvae.model import EPSILON, Dcvae
 from twinshot_training.dcvae.settings import Settings
 from twinshot_training.dcvae.train import train_dcvae
@@ -76,11 +77,21 @@ def test_attribute_heads_learn_to_picture_unseen_classes(ok, trained, swatches, 
 
 
 def test_the_text_encoder_is_the_default_space_and_the_papers_mixer_an_option(ok, swatches, tmp_path):
-    options = ["--backbone", swatches / "vit", "--steps", 4, "--paper-mixer"]
+    options = ["--backbone", swatches / "vit", "--steps", 4, "--paper-mixer", "--trust", 3, "--k", 5]
     ok("train", "dcvae", tmp_path / "heads", swatches / "classes", *options)
     card = read_checkpoint(tmp_path / "heads").card
     assert (card.semantics.kind, card.semantics.dim, card.mixer_sees_photos) == ("text", 384, False)
     assert (card.training["classes"], card.training["validation_classes"]) == ("6", "6")
+    assert (card.recipes["fast"].trust, card.recipes["fast"].k) == (3, 5)
+
+
+def test_validation_trusts_names_only_as_far_as_meaningless_ones_stay_harmless():
+    choices = choices_of(None, 2)
+    assert best_safe(choices, np.array([60, 61, 63, 64]), np.array([59, 58.9, 58.6, 58.4])) == (4, 2)
+    assert best_safe(choices, np.array([60, 61, 63, 64]), np.array([59, 50, 50, 50])) == (1, 2)
+    assert best_safe(choices, np.array([60, 60, 59, 58]), np.zeros(4)) == (1, 2)
+    with pytest.raises(InputError, match="--trust must be a finite number"):
+        Settings(trust=float("nan"))
 
 
 def test_bad_inputs_are_found_before_training(run, trained, swatches, tmp_path):

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from twinshot import Classifier, InputError
 from twinshot.backends.tensorrt import builder
 from twinshot.bundle import Bundle
-from twinshot.evaluation.classifiers import CLASSIFIERS, classify
+from twinshot.evaluation.classifiers import CLASSIFIERS, classify, fewer_neighbours
 from twinshot.images import read_photo
 from twinshot.model import Model
 from twinshot.recipes import levels, trinet
@@ -227,6 +227,10 @@ def test_a_classifier_parts_classes_of_unequal_size(name):
     generator = np.random.default_rng(0)
     classes = [np.eye(3)[at] + generator.normal(0, 0.1, (count, 3)) for at, count in enumerate((4, 40, 9))]
     assert classify(name, 1, classes, np.eye(3)[::-1]).tolist() == [2, 1, 0]
+
+
+def test_k_shrinks_with_the_synthetic_features_so_that_one_class_can_fill_it():
+    assert [fewer_neighbours(k, made, 48) for k, made in ((49, 48), (49, 16), (1, 16))] == [49, 17, 1]
 
 
 def test_every_graph_builds_with_tensorrt_rtx(made):

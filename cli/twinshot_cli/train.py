@@ -32,6 +32,12 @@ def dcvae(
     shrinkage: Annotated[
         float | None, typer.Option(min=0.01, max=1000, help="How much to soften the whitening. Default: validated.")
     ] = None,
+    trust: Annotated[
+        float | None, typer.Option(min=0, max=100, help="Multiplies the odds given to a name. Default: validated.")
+    ] = None,
+    k: Annotated[
+        int | None, typer.Option("--k", min=1, max=256, help="A class's neighbours in a search. Default: validated.")
+    ] = None,
     paper_mixer: Annotated[
         bool, typer.Option("--paper-mixer", help="Keep the mixer that sees only the semantics.")
     ] = False,
@@ -51,6 +57,8 @@ def dcvae(
         rate=rate,
         kl_weight=kl_weight,
         shrinkage=shrinkage,
+        trust=trust,
+        k=k,
         episodic_mixer=not paper_mixer,
         max_photos=max_photos,
         seed=seed,

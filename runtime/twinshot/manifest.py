@@ -37,7 +37,10 @@ class Semantics:
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to fine-tune and synthesise: Adam steps of `rows` features each, then kNN with `k`."""
+    """How to fine-tune and synthesise: Adam steps of `rows` features each, then kNN with `k`.
+
+    In the fast recipe, `trust` multiplies the odds that the mixer gives a name.
+    """
 
     steps_one_shot: int
     steps: int
@@ -45,6 +48,7 @@ class Recipe:
     rows: int
     n_synthetic: int
     k: int
+    trust: float = 1.0
 
 
 @dataclass(frozen=True)

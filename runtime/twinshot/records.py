@@ -26,7 +26,8 @@ def _parse(kind: Any, value: Any, where: str) -> Any:
         return {key: _parse(arguments[1], item, f"{where}.{key}") for key, item in value.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
         fields = typing.get_type_hints(kind)
-        value = {field.name: None for field in dataclasses.fields(kind) if field.default is None} | value
+        defaults = {field.name: field.default for field in dataclasses.fields(kind)}
+        value = {name: default for name, default in defaults.items() if default is not dataclasses.MISSING} | value
         if missing := [name for name in fields if name not in value]:
             raise ValueError(f"{where}.{missing[0]} is missing")
         return kind(**{name: _parse(hint, value[name], f"{where}.{name}") for name, hint in fields.items()})

@@ -105,4 +105,4 @@ def _dcvae_jobs(model: Model, support: Support) -> Iterator[Job]:
     state = fast.fine_tune(heads, support, seen, recipe)
     yield Job("enrol: read text", "cpu", lambda _: model.meaning(_LABEL))
     yield Job("enrol: fine-tune", runner, lambda _: fast.fine_tune(heads, support, seen, recipe))
-    yield Job("enrol: synthesise", runner, lambda _: fast.synthesise(heads, state, support, seen, recipe.n_synthetic))
+    yield Job("enrol: synthesise", runner, lambda _: fast.synthesise(heads, state, support, seen, recipe))

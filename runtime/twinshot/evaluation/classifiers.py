@@ -22,6 +22,11 @@ def setting_name(classifier: str, what: str, shots: int) -> str:
     return f"{classifier}/{what}/{'one' if shots == 1 else 'several'}"
 
 
+def fewer_neighbours(k: float, made: int, validated: int) -> int:
+    """`k` was chosen for `validated` synthetic features a photo. With fewer, it would outnumber a whole class."""
+    return max(1, round(k * (1 + made) / (1 + validated)))
+
+
 def noisy(feature: Floats, deviation: float, space: Tensors) -> Floats:
     """Copies of a backbone's (dim,) output, with noise of `deviation` times its own root mean square."""
     noise = np.random.RandomState(zlib.crc32(feature.tobytes())).standard_normal((PER_STRATEGY, len(feature)))

@@ -17,6 +17,7 @@ from twinshot.evaluation.classifiers import (
     NONE,
     TRINET,
     classify,
+    fewer_neighbours,
     noisy,
     setting_name,
 )
@@ -81,6 +82,8 @@ class Trials:
                 for paths in supports
             ]
             setting = self._trinet.spec.settings[setting_name(classifier, variant.kind, shots)]
+            if classifier == "knn" and variant.kind == TRINET:
+                setting = fewer_neighbours(setting, len(variant.draws), len(draws(self._trinet.spec.strategies)))
             found[f"{variant}, {classifier}"] = classify(classifier, setting, classes, queries)
         return found
 

@@ -52,8 +52,8 @@ def _adapt(model: Model, store: Store, joint: bool, progress: Progress) -> None:
         supports = [_support(model, stored, group)[0] for stored, group in zip(classes, shots, strict=True)]
         state = paper.fine_tune(model.heads, supports, progress)
         for stored, support in zip(classes, supports, strict=True):
-            seen, count = fast.evidence_of(model.heads, support), model.card.recipes["fast"].n_synthetic
-            together = fast.synthesise(model.heads, state, support, seen, count)
+            seen = fast.evidence_of(model.heads, support)
+            together = fast.synthesise(model.heads, state, support, seen, model.card.recipes["fast"])
             store.set_synthetic(stored.id, support, store.synthetic(stored.id, alone=True), together)
 
 

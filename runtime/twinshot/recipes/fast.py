@@ -55,11 +55,12 @@ def twins(
     return np.asarray(shares * semantic + (1 - shares) * heads.visual_twins(state, support.prototype, latents))
 
 
-def synthesise(heads: Heads, state: Tensors, support: Support, seen: Floats | None, n_synthetic: int) -> Floats:
+def synthesise(heads: Heads, state: Tensors, support: Support, seen: Floats | None, recipe: Recipe) -> Floats:
     """(n_synthetic, dim) unit features. Latents come in opposite pairs, which keeps their mean at the centre."""
+    n_synthetic = recipe.n_synthetic
     half = noise(0, (n_synthetic + 1) // 2, heads.card.latent_dim)
     latents = np.stack([half, -half], axis=1).reshape(-1, half.shape[1])[:n_synthetic]
-    reach = np.array(REACHES, np.float32)[np.arange(n_synthetic) * len(REACHES) // n_synthetic, None]
+    reach = recipe.trust * np.array(REACHES, np.float32)[np.arange(n_synthetic) * len(REACHES) // n_synthetic, None]
     if seen is not None and heads.card.mixer_sees_photos:
         reach = reach * float(np.interp(seen[0], DOUBT, (0, 1)))
     return as_stored(unit(twins(heads, state, support, seen, latents, reach)))
@@ -69,4 +70,4 @@ def augment(heads: Heads, support: Support, recipe: Recipe | None = None) -> Flo
     """Fine-tune on one class and return its synthetic features."""
     recipe = recipe or heads.card.recipes["fast"]
     seen = evidence_of(heads, support)
-    return synthesise(heads, fine_tune(heads, support, seen, recipe), support, seen, recipe.n_synthetic)
+    return synthesise(heads, fine_tune(heads, support, seen, recipe), support, seen, recipe)

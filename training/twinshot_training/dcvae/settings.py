@@ -1,7 +1,9 @@
 """Everything that shapes a training run. The defaults were chosen on validation classes."""
 
+import math
 from dataclasses import dataclass, field
 
+from twinshot.errors import InputError
 from twinshot.manifest import Recipe
 
 FAST = Recipe(steps_one_shot=3, steps=3, rate=0.005, rows=8, n_synthetic=16, k=2)
@@ -12,7 +14,7 @@ PAPER = Recipe(steps_one_shot=50, steps=100, rate=1e-4, rows=32, n_synthetic=100
 class Settings:
     """`semantic_noise` is the deviation of the noise added to each value of a unit semantic vector at every step.
     Without it the semantic decoder learns the training names by heart. `shrinkage` softens the whitening, and
-    validation chooses it where it is None.
+    `trust` and `k` are the fast recipe's; validation chooses each of the three where it is None.
     """
 
     steps: int = 2000
@@ -22,7 +24,14 @@ class Settings:
     kl_weight: float = 10.0
     semantic_noise: float = 0.1
     shrinkage: float | None = None
+    trust: float | None = None
+    k: int | None = None
     episodic_mixer: bool = True
     max_photos: int | None = None
     seed: int = 0
     recipes: dict[str, Recipe] = field(default_factory=lambda: {"fast": FAST, "paper": PAPER})
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, float) and not math.isfinite(value):
+                raise InputError(f"--{name.replace('_', '-')} must be a finite number, not {value}.")

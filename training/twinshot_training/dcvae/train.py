@@ -16,6 +16,7 @@ from twinshot_training import data
 from twinshot_training.carded import tensors_digest
 from twinshot_training.checkpoint import Checkpoint, CheckpointCard
 from twinshot_training.dcvae.checks import name_only_accuracy
+from twinshot_training.dcvae.choosing import choices_of, choose
 from twinshot_training.dcvae.fit import fit
 from twinshot_training.dcvae.graphs import torch_heads
 from twinshot_training.dcvae.mixing import meaningless_names, train_mixer
@@ -40,9 +41,8 @@ def train_dcvae(output: Path, sources: Sources, settings: Settings, progress: Pr
 
     unfinished = Unfinished(output, digest(repr(settings), data.digest_of(classes)))
     model = fit(Dcvae, classes, settings, unfinished, lambda model: name_only_accuracy(model, unseen), progress)
-    sees_photos = settings.episodic_mixer and train_mixer(
-        model, classes, _nonsense(semantics, space, settings.seed), settings, progress
-    )
+    nonsense = _nonsense(semantics, space, settings.seed)
+    sees_photos = settings.episodic_mixer and train_mixer(model, classes, nonsense, settings, progress)
     model.half().float()  # validate the weights as they will be stored
 
     means = np.stack([base.features.mean(axis=0) for base in classes])
@@ -54,11 +54,7 @@ def train_dcvae(output: Path, sources: Sources, settings: Settings, progress: Pr
         format_version=FORMAT_VERSION,
         method="dcvae",
         name=output.name.removesuffix(".safetensors"),
-        identities=Identities(
-            backbone.identity,
-            digest(tensors_digest(tensors), repr(settings.recipes), repr(backbone.preprocessing)),
-            semantics.identity,
-        ),
+        identities=Identities(backbone.identity, "", semantics.identity),
         dim=model.dim,
         latent_dim=LATENT_DIM,
         preprocessing=backbone.preprocessing,
@@ -75,11 +71,21 @@ def train_dcvae(output: Path, sources: Sources, settings: Settings, progress: Pr
         validation={},
         tensors=tensors_digest(tensors),
     )
+    choices = choices_of(settings.trust, settings.k)
+    card = _with_choice(card, *choose(torch_heads(model, card), unseen, nonsense, choices, progress))
     pool = Pool(unseen, card, partial(fast.augment, torch_heads(model, card)), settings.seed, progress)
     checkpoint = Checkpoint(with_scoring(card, pool, progress), tensors)
     checkpoint.save(output)
     unfinished.discard()
     return checkpoint
+
+
+def _with_choice(card: CheckpointCard, trust: float, k: int) -> CheckpointCard:
+    """The heads' identity is set only here, as it covers the recipes."""
+    recipes = card.recipes | {"fast": replace(card.recipes["fast"], trust=trust, k=k)}
+    identities = replace(card.identities, heads=digest(card.tensors, repr(recipes), repr(card.preprocessing)))
+    training = card.training | {"trust": str(trust), "k": str(k)}
+    return replace(card, recipes=recipes, identities=identities, training=training)
 
 
 def _nonsense(semantics: ClassSemantics, space: Tensors, seed: int) -> Floats:
