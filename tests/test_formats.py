@@ -8,6 +8,7 @@ import pytest
 
 from twinshot import Classifier, ClassInfo
 from twinshot.manifest import Manifest, from_json
+from twinshot_training.backbones import load_backbone
 
 VERSIONS = sorted((Path(__file__).parent / "formats").iterdir())
 
@@ -37,3 +38,11 @@ def test_a_stored_gallery_opens_whole(ok, bundle, tmp_path, folder):
 def test_a_stored_manifest_is_read(folder):
     manifest = from_json(Manifest, (folder / "manifest.json").read_bytes(), folder)
     assert (manifest.name, manifest.dim, manifest.graphs["backbone"][0].file) == ("resnet18", 512, "backbone.onnx")
+
+
+@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+def test_a_stored_backbone_keeps_its_identity_and_features(folder):
+    backbone = load_backbone(str(folder / "backbone.safetensors"))
+    assert backbone.identity == "20883385ab884677e871d5591e74105f78763f382087370c27bbcd7b17b3c7e4"
+    features = backbone.embed([backbone.preprocessing.whole(stripes((250, 0, 0), 4))])
+    assert features[0] == pytest.approx([0.259, 1.792, 0.310, 0.710], abs=0.01)

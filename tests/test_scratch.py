@@ -22,6 +22,7 @@ from twinshot_training.scratch.networks import WIDTHS, build
 from twinshot_training.scratch.photos import Photos
 from twinshot_training.scratch.schedules import SCHEDULES
 from twinshot_training.scratch.train import CHECK, Design, train_backbone
+from twinshot_training.scratch.views import averaged
 from twinshot_training.scratch.winograd import WinogradConv
 from twinshot_training.scratch.workers import Workers
 
@@ -101,6 +102,22 @@ def test_a_killed_run_resumes_to_the_same_weights(swatches, tmp_path, caplog):
     assert whole.card.classes == tuple(json.loads((swatches / "split.json").read_text())["train"])
 
 
+def test_views_are_the_photo_its_mirror_and_two_shifts():
+    images, flat = torch.randn(3, 3, 32, 32), torch.nn.Flatten()
+    padded = torch.nn.functional.pad(images, (2, 2, 2, 2), mode="reflect")
+    views = torch.stack([images, images.flip(3), padded[..., 4:, 4:], padded.flip(3)[..., :32, :32]])
+    for count in (1, 2, 4):
+        torch.testing.assert_close(averaged(flat, count, 32)(images), flat(views[:count].mean(dim=0)))
+
+
+def test_views_change_a_backbones_identity_and_not_its_weights(swatches, tmp_path):
+    classes = Folders([swatches / "classes"], split=swatches / "split.json").classes(None)
+    for views in (1, 2, 4):
+        train_backbone(tmp_path / str(views), *classes, replace(TINY, views=views), CPU).write()
+    assert len({read_backbone(path)[0].tensors for path in tmp_path.iterdir()}) == 1
+    assert len({load_backbone(str(path)).identity for path in tmp_path.iterdir()}) == 3
+
+
 def test_mixed_precision_learns_too(swatches, tmp_path):
     classes = Folders([swatches / "classes"], split=swatches / "split.json").classes(None)
     exact, mixed = (
@@ -134,7 +151,7 @@ def test_two_gloo_processes_train_one_backbone(swatches, tmp_path):
 
 def test_a_backbone_trained_here_exports_and_enrols(ok, run, swatches, tmp_path):
     classes, split = swatches / "classes", ["--split", swatches / "split.json"]
-    ok("train", "backbone", tmp_path / "b", classes, *split, *TINY_OPTIONS)
+    ok("train", "backbone", tmp_path / "b", classes, *split, *TINY_OPTIONS, "--views", 4)
     run("export", tmp_path / "bundle", "--from", tmp_path / "b").failed_with("without heads")
     options = ["--backbone", tmp_path / "b", "--word-vectors", swatches / "words.txt", "--steps", 10]
     ok("train", "dcvae", tmp_path / "heads", classes, *split, *options)

@@ -44,6 +44,9 @@ def backbone(
     seed: shared.Seed = 0,
     as_json: options.Json = False,
     list_skipped: options.ListSkipped = False,
+    views: Annotated[
+        Literal[1, 2, 4], typer.Option(help="A feature is the mean of this many views: more accurate, and slower.")
+    ] = 1,
 ) -> None:
     """Train a ResNet from scratch, alone or under torchrun. Run the same command again to resume."""
     channels = options.numbers(widths, "--widths", least=4)
@@ -53,7 +56,7 @@ def backbone(
     from twinshot_training.scratch.train import Design, train_backbone
     from twinshot_training.scratch.workers import join
 
-    design = Design(architecture, channels, size, schedule_of(schedule, epochs, batch, rate), seed)
+    design = Design(architecture, channels, size, schedule_of(schedule, epochs, batch, rate), seed, views)
     with join(device, precision) as workers:
         training, validation = Folders(folders, val or (), split, exclude, list_skipped).classes(max_photos)
         trained = train_backbone(output, training, validation or (), design, workers, Meter())

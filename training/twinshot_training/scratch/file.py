@@ -10,6 +10,7 @@ from twinshot.arrays import Tensors
 from twinshot.preprocessing import Preprocessing
 from twinshot_training.carded import cards, read_carded, write_carded
 from twinshot_training.scratch.networks import Architecture, build
+from twinshot_training.scratch.views import Views, averaged
 
 KEY = "backbone"
 
@@ -26,6 +27,7 @@ class BackboneCard:
     training: dict[str, str]
     validation: dict[str, float]
     tensors: str
+    views: Views = 1
 
 
 def is_backbone_file(path: Path) -> bool:
@@ -44,4 +46,4 @@ def read_backbone(path: Path) -> tuple[BackboneCard, nn.Module]:
     card, weights = read_carded(path, KEY, BackboneCard)
     network = build(card.architecture, card.widths, card.preprocessing.size)
     network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
-    return card, network
+    return card, averaged(network, card.views, card.preprocessing.size)

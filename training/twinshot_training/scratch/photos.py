@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from twinshot.arrays import Progress
+from twinshot.arrays import Array, Progress
 from twinshot.images import decode, read_file
 from twinshot.preprocessing import Preprocessing
 
@@ -40,10 +40,15 @@ class Photos:
         generator, side = np.random.default_rng([seed, epoch, within, 1]), self.pixels.shape[1]
         margin = round(side * (1 - window) / 2)
         shifted = np.arange(margin, side - margin) + generator.integers(-(side // 8), side // 8 + 1, (2, size, 1))
-        rows, columns = side - 1 - np.abs(side - 1 - np.abs(shifted))  # reflected at the edges
+        rows, columns = reflected(shifted, side)
         columns = np.where(generator.random((size, 1)) < 0.5, columns[:, ::-1], columns)
         pixels = self.pixels.numpy()[picked.numpy()[:, None, None], rows[:, :, None], columns[:, None, :]]
         return Photos(torch.from_numpy(pixels), self.classes[picked])
+
+
+def reflected(positions: Array, side: int) -> Array:
+    """Positions that lie past an edge come back from it."""
+    return np.asarray(side - 1 - np.abs(side - 1 - np.abs(positions)))
 
 
 def load_photos(classes: Sequence[Sequence[Path]], preprocessing: Preprocessing, progress: Progress) -> Photos:

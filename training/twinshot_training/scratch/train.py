@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,7 @@ from twinshot_training.scratch.fit import Classification, Descent, fit, sgd
 from twinshot_training.scratch.networks import WIDTHS, Architecture, build
 from twinshot_training.scratch.photos import Photos, load_photos
 from twinshot_training.scratch.schedules import SCHEDULES, Schedule
+from twinshot_training.scratch.views import Views, averaged
 from twinshot_training.scratch.workers import Workers
 from twinshot_training.unfinished import Unfinished
 
@@ -41,6 +42,7 @@ class Design:
     size: int | None = None
     schedule: Schedule = SCHEDULES["short"]
     seed: int = 0
+    views: Views = field(default=1, repr=False)  # not in the hash of a run, whose weights it does not change
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ def train_backbone(
     if not workers.first:
         return None
     record = asdict(design.schedule) | {"seed": design.seed, "photos": len(photos.classes), "workers": workers}
+    finished = PixelNetwork(averaged(network.network, design.views, preprocessing.size), preprocessing)
     card = BackboneCard(
         format_version=FORMAT_VERSION,
         architecture=design.architecture,
@@ -97,8 +100,9 @@ def train_backbone(
         preprocessing=preprocessing,
         classes=tuple(files.label for files in training),
         training={"schedule" if name == "name" else name: str(value) for name, value in record.items()},
-        validation=_check(network, unseen),
+        validation=_check(finished.to(workers.device).eval(), unseen),
         tensors=tensors_digest(weights_of(network.network)),
+        views=design.views,
     )
     return Trained(card, network.network.cpu(), unfinished)
 

@@ -26,7 +26,7 @@ class Stages(nn.Module):
         if not all(hasattr(pixel_network.network, name) for name in _STEM + _LAYERS):
             raise InputError(
                 "Dual TriNet needs a ResNet of four stages: 'resnet18', another ResNet of timm's, or the file from "
-                "'twinshot train backbone --arch resnet18'."
+                "'twinshot train backbone --arch resnet18', without --views."
             )
         self.whole = pixel_network
 
