@@ -106,4 +106,5 @@ def test_every_experiment_runs_and_resumes_cell_by_cell(ok, run, swatches, tmp_p
     assert cells["DCVAE, lambda 10, 1-shot, absent 0/0"]["xs+mix, n 0, k 5"]["accuracy"] > 80
     assert cells["DCVAE, lambda 10, 1-shot, absent 0/100"]["xs+mix, n 100, k 5"]["accuracy"] < 60  # hardly trained
     assert "other data, settings or --episodes" in run(*command, 3).err
+    assert "other data, settings or --episodes" in run(*command, 2, "--rate", 0.005).err
     assert "are training or validation classes" in run(*command[:-3], "--test", swatches / "classes").err

@@ -32,6 +32,7 @@ def experiment(
     exclude: shared.Exclude = None,
     max_photos: shared.MaxPhotos = None,
     steps: shared.Steps = 2000,
+    rate: shared.Rate = 2e-3,
     kl_weight: Annotated[float, typer.Option(min=0, help="The paper's lambda, where it is not what varies.")] = 10.0,
     seed: shared.Seed = 0,
     as_json: options.Json = False,
@@ -44,7 +45,9 @@ def experiment(
     from twinshot_training.sources import Sources
 
     sources = Sources(folders, val or (), backbone, word_vectors, attributes, descriptions, text_model, exclude, split)
-    settings = Settings(steps=steps, kl_weight=kl_weight, episodic_mixer=False, max_photos=max_photos, seed=seed)
+    settings = Settings(
+        steps=steps, rate=rate, kl_weight=kl_weight, episodic_mixer=False, max_photos=max_photos, seed=seed
+    )
     held, tables = run_experiments(
         results,
         replace(sources, list_skipped=list_skipped),

@@ -27,7 +27,7 @@ def dcvae(
     exclude: shared.Exclude = None,
     max_photos: shared.MaxPhotos = None,
     steps: shared.Steps = 2000,
-    rate: Annotated[float, typer.Option(min=1e-8, max=1, help="The peak learning rate.")] = 2e-3,
+    rate: shared.Rate = 2e-3,
     kl_weight: Annotated[float, typer.Option(min=0, help="The paper's lambda.")] = 10.0,
     shrinkage: Annotated[
         float | None, typer.Option(min=0.01, max=1000, help="How much to soften the whitening. Default: validated.")

@@ -15,6 +15,7 @@ Val = Annotated[
 ]
 Exclude = Annotated[Path | None, typer.Option("--exclude", metavar="FILE", help="Classes to leave out, one a line.")]
 MaxPhotos = Annotated[int | None, typer.Option("--max-photos", min=1, help="Use only each class's first photos.")]
+Rate = Annotated[float, typer.Option(min=1e-8, max=1, help="The peak learning rate on the base classes.")]
 Seed = Annotated[int, typer.Option("--seed", min=0)]
 Terms = Annotated[str | None, typer.Option("--terms", help="The heads' licence, for the manifest.")]
 TextModel = Annotated[
