@@ -58,9 +58,17 @@ def test_a_trial_synthesises_what_the_runtimes_paper_recipe_does(absent):
     expected = np.stack(paper.augment(torch_heads(model, card), supports))
 
     def made(generator):
-        return np.stack([trial.chosen(own, trial.Readout()) for own in trial.synthesise(generator, classes, 500)])
+        return np.stack(trial.read_out(trial.synthesise(generator, classes, 500), classes, trial.Readout()))
 
     assert np.abs(made(trial.fine_tuned(model, classes)) - expected).max() < np.abs(made(model) - expected).max() / 20
+
+
+@pytest.mark.parametrize("named", [(True, False), (False, True)])
+def test_short_twins_of_a_name_do_not_take_the_queries_of_a_class_with_a_photo(named):
+    synthetic, query = [np.array([[0.4, 0, 0]]), np.array([[0, 1.0, 0]])], unit(np.array([[0.1, 0.4, 0.9]]))
+    assert paper.vote(synthetic, query, 1).tolist() == [0]
+    assert paper.vote(paper.comparable(synthetic, [(True, True), named]), query, 1).tolist() == [1]
+    assert paper.comparable(synthetic, [named, named]) is synthetic
 
 
 @pytest.mark.usefixtures("brief")

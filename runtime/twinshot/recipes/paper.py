@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from twinshot.arrays import Array, Floats, Progress, Tensors, no_progress
+from twinshot.arrays import Array, Floats, Progress, Tensors, no_progress, unit
 from twinshot.recipes.batches import mini_batches, sub_batch
 from twinshot.recipes.fast import evidence_of, twins
 from twinshot.recipes.heads import FULL, VISUAL, Heads, noise, step_graph
@@ -42,7 +42,14 @@ def augment(heads: Heads, supports: Sequence[Support]) -> list[Floats]:
             half = len(latents) // 2
             features[:half] = heads.semantic_twins(state, support.semantics, latents[:half])
         result.append(features)
-    return result
+    return comparable(result, [(bool(one.shots), one.semantics is not None) for one in supports])
+
+
+def comparable(synthetic: list[Floats], modalities: Sequence[tuple[bool, bool]]) -> list[Floats]:
+    """`modalities` says whether each class has photos and semantics. Where classes differ in that, all their
+    features take unit length: semantic twins are far shorter than visual ones, and a Euclidean vote favours the short.
+    """
+    return synthetic if len(set(modalities)) == 1 else [unit(rows) for rows in synthetic]
 
 
 def vote(classes: Sequence[Floats], queries: Floats, k: int) -> Array:

@@ -10,7 +10,7 @@ import torch
 from twinshot.arrays import Array, Floats, Tensors
 from twinshot.recipes.batches import mini_batches
 from twinshot.recipes.heads import EVIDENCE_DIM, FULL, VISUAL, noise
-from twinshot.recipes.paper import vote
+from twinshot.recipes.paper import comparable, vote
 from twinshot_training.dcvae.modules import LATENT_DIM
 from twinshot_training.dcvae.settings import PAPER
 from twinshot_training.experiments.generators import MIXED, SEMANTIC, Generator
@@ -96,15 +96,22 @@ def synthesise(model: Generator, classes: Sequence[Samples], count: int) -> list
     return made
 
 
-def chosen(made: dict[str, Floats], readout: Readout) -> Floats:
+def _chosen(made: dict[str, Floats], readout: Readout) -> Floats:
     shares = np.array_split(np.arange(readout.count), len(readout.kinds))
     return np.concatenate([made[kind][rows] for kind, rows in zip(readout.kinds, shares, strict=True)])
+
+
+def read_out(made: Sequence[dict[str, Floats]], classes: Sequence[Samples], readout: Readout) -> list[Floats]:
+    """Each class's synthetic features, as the vote sees them."""
+    modalities = [(bool(one.has_photo.any()), bool(one.has_semantics.any())) for one in classes]
+    return comparable([_chosen(own, readout) for own in made], modalities)
 
 
 def play(model: Generator, classes: Sequence[Samples], queries: Floats, readouts: Sequence[Readout]) -> list[Array]:
     """Each query's class, by each readout of one fine-tuning."""
     made = synthesise(fine_tuned(model, classes), classes, max(readout.count for readout in readouts))
+    real = [one.real for one in classes]
     return [
-        vote([np.vstack([one.real, chosen(own, way)]) for one, own in zip(classes, made, strict=True)], queries, way.k)
+        vote([np.vstack(both) for both in zip(real, read_out(made, classes, way), strict=True)], queries, way.k)
         for way in readouts
     ]
