@@ -84,6 +84,16 @@ def int8_bundle(workshop, bundle, photos):
     return workshop / "resnet18-int8"
 
 
+@pytest.fixture
+def quick_export(monkeypatch):
+    """Export leaves out the steps of the paper's recipe, which take half of its time. The presets have them."""
+    from twinshot_training.dcvae.graphs import head_graphs
+
+    monkeypatch.setattr(
+        "twinshot_export.bundle.head_graphs", lambda model, recipes: head_graphs(model, {"fast": recipes["fast"]})
+    )
+
+
 @pytest.fixture(scope="session")
 def triton_server(tmp_path_factory, bundle):
     """Serves `bundle`, and the graphs of the contract suite."""

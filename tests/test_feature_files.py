@@ -29,6 +29,7 @@ def write_features(folder, seed=0, **changes):
     return folder
 
 
+@pytest.mark.usefixtures("quick_export")
 def test_feature_files_train_and_evaluate_but_read_no_photos(ok, run, photos, tmp_path):
     files, bundle = write_features(tmp_path / "CUB"), tmp_path / "bundle"
     ok("train", "dcvae", tmp_path / "heads", files, "--steps", 80)

@@ -149,6 +149,7 @@ def test_two_gloo_processes_train_one_backbone(swatches, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["b"]
 
 
+@pytest.mark.usefixtures("quick_export")
 def test_a_backbone_trained_here_exports_and_enrols(ok, run, swatches, tmp_path):
     classes, split = swatches / "classes", ["--split", swatches / "split.json"]
     ok("train", "backbone", tmp_path / "b", classes, *split, *TINY_OPTIONS, "--views", 4)

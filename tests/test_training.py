@@ -51,6 +51,7 @@ def test_a_killed_run_resumes_to_the_same_weights_and_embeds_nothing_again(train
     assert [path.name for path in tmp_path.iterdir()] == ["again"]
 
 
+@pytest.mark.usefixtures("quick_export")
 def test_word_vector_heads_export_and_name_a_missing_word(trained, swatches, tmp_path):
     export_bundle(tmp_path / "bundle", str(trained))
     with Classifier.open(tmp_path / "g", tmp_path / "bundle") as classifier:
@@ -62,6 +63,7 @@ def test_word_vector_heads_export_and_name_a_missing_word(trained, swatches, tmp
         assert classifier.classify(swatches / "classes" / "bright_blue" / "5.png")[0].best == "azure blue"
 
 
+@pytest.mark.usefixtures("quick_export")
 def test_attribute_heads_learn_to_picture_unseen_classes(ok, trained, swatches, tmp_path):
     classes, table = swatches / "classes", swatches / "attributes.csv"
     options = ["--attributes", table, "--backbone", trained, "--steps", 150, "--seed", 1, "--json"]
