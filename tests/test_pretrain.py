@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import torch
 
 from twinshot import BundleError, Classifier
 from twinshot_training.backbones import load_backbone
+from twinshot_training.checkpoints.checkpoint import read_checkpoint
 from twinshot_training.data.classes import Folders
 from twinshot_training.pretrain.file import read_backbone
 from twinshot_training.pretrain.networks import WIDTHS, build
@@ -96,6 +98,15 @@ def test_views_change_a_backbones_identity_and_not_its_weights(swatches, tmp_pat
     assert len({load_backbone(str(path)).identity for path in tmp_path.iterdir()}) == 3
 
 
+def test_a_backbone_is_validated_as_it_is_stored_in_half_the_bytes(swatches, tmp_path):
+    classes = Folders([swatches / "classes"], split=swatches / "split.json").classes(None)
+    trained = train_backbone(tmp_path / "b", *classes, replace(TINY, widths=(8, 8, 32, 64)), CPU)
+    trained.write()
+    weights = trained.network.state_dict()
+    torch.testing.assert_close(read_backbone(tmp_path / "b")[1].state_dict(), weights, rtol=0, atol=0)
+    assert (tmp_path / "b").stat().st_size < 0.6 * sum(weight.nbytes for weight in weights.values())
+
+
 def test_mixed_precision_learns_too(swatches, tmp_path):
     classes = Folders([swatches / "classes"], split=swatches / "split.json").classes(None)
     exact, mixed = (
@@ -137,6 +148,10 @@ def test_a_backbone_trained_here_exports_and_enrols(ok, run, swatches, tmp_path)
     (tmp_path / "b").rename(tmp_path / "moved")
     run("export", tmp_path / "bundle", "--from", tmp_path / "heads").failed_with("has moved", "--backbone")
     ok("export", tmp_path / "bundle", "--from", tmp_path / "heads", "--backbone", tmp_path / "moved")
+    (tmp_path / "together").mkdir()
+    shutil.copy(tmp_path / "moved", tmp_path / "together" / "b")
+    heads = shutil.copy(tmp_path / "heads", tmp_path / "together")
+    assert read_checkpoint(heads).backbone().source == str(tmp_path / "together" / "b")
     with Classifier.open(tmp_path / "g", tmp_path / "bundle") as classifier:
         for label in ("plain_red", "plain_blue"):
             classifier.enroll(label, classes / label / "0.png")

@@ -1,6 +1,6 @@
 """Trained heads in one safetensors file, with their spec in its metadata. The backbone is named, not copied."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -59,7 +59,15 @@ def read_checkpoint(source: str | Path) -> Checkpoint:
         raise InputError(f"{source} is neither a checkpoint file nor a preset ({', '.join(PRESETS)}).")
     if is_backbone_file(path):
         raise InputError(f"{path} is a backbone without heads. Give it some with 'twinshot train dcvae --backbone'.")
-    return Checkpoint(*read_tensor_file(path, KEY, CheckpointSpec))
+    spec, tensors = read_tensor_file(path, KEY, CheckpointSpec)
+    return Checkpoint(replace(spec, backbone=_found(spec.backbone, path.parent)), tensors)
+
+
+def _found(backbone: str, folder: Path) -> str:
+    """A backbone file that is no longer where it was may have moved together with its checkpoint."""
+    was = Path(backbone)
+    moved = (was.is_absolute() or was.suffix == ".safetensors") and not was.exists() and (folder / was.name).is_file()
+    return str((folder / was.name).resolve()) if moved else backbone
 
 
 def named_backbone(name: str) -> Backbone:

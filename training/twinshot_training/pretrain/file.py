@@ -35,7 +35,13 @@ def is_backbone_file(path: Path) -> bool:
 
 
 def weights_of(network: nn.Module) -> Tensors:
-    return {name: value.cpu().contiguous().numpy() for name, value in network.state_dict().items()}
+    """As they are stored: kernels in FP16, which halves the file. A variance may be too small or large for it."""
+    stored = {name: value.half() if value.ndim > 1 else value for name, value in network.state_dict().items()}
+    return {name: value.cpu().contiguous().numpy() for name, value in stored.items()}
+
+
+def load_weights(network: nn.Module, weights: Tensors) -> None:
+    network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
 
 
 def write_backbone(path: Path, spec: BackboneSpec, weights: Tensors) -> None:
@@ -45,5 +51,5 @@ def write_backbone(path: Path, spec: BackboneSpec, weights: Tensors) -> None:
 def read_backbone(path: Path) -> tuple[BackboneSpec, nn.Module]:
     spec, weights = read_tensor_file(path, KEY, BackboneSpec)
     network = build(spec.architecture, spec.widths, spec.preprocessing.size)
-    network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+    load_weights(network, weights)
     return spec, averaged(network, spec.views, spec.preprocessing.size)

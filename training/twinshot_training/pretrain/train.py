@@ -18,7 +18,7 @@ from twinshot_training.backbones import IMAGENET, PixelNetwork
 from twinshot_training.checkpoints.tensor_files import tensors_digest
 from twinshot_training.checkpoints.unfinished import Unfinished
 from twinshot_training.data.classes import ClassFiles
-from twinshot_training.pretrain.file import BackboneSpec, weights_of, write_backbone
+from twinshot_training.pretrain.file import BackboneSpec, load_weights, weights_of, write_backbone
 from twinshot_training.pretrain.fit import Classification, Descent, fit, sgd
 from twinshot_training.pretrain.networks import WIDTHS, Architecture, build
 from twinshot_training.pretrain.photos import Photos, load_photos
@@ -91,6 +91,7 @@ def train_backbone(
     fit(objective, descents, photos, design.schedule, design.seed, workers, unfinished, validate, progress)
     if not workers.first:
         return None
+    load_weights(network.network, weights := weights_of(network.network))  # what follows sees them as stored
     record = asdict(design.schedule) | {"seed": design.seed, "photos": len(photos.classes), "workers": workers}
     finished = PixelNetwork(averaged(network.network, design.views, preprocessing.size), preprocessing)
     spec = BackboneSpec(
@@ -101,7 +102,7 @@ def train_backbone(
         classes=tuple(files.label for files in training),
         training={"schedule" if name == "name" else name: str(value) for name, value in record.items()},
         validation=_check(finished.to(workers.device).eval(), unseen),
-        tensors=tensors_digest(weights_of(network.network)),
+        tensors=tensors_digest(weights),
         views=design.views,
     )
     return Trained(spec, network.network.cpu(), unfinished)
