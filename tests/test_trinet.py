@@ -14,13 +14,14 @@ from hypothesis import strategies as st
 
 from twinshot import Classifier, InputError
 from twinshot.augment import levels, trinet
+from twinshot.augment.trinet_names import towards_name
 from twinshot.backends.tensorrt import builder
 from twinshot.bundle.folder import Bundle
 from twinshot.embedding.embedder import project
 from twinshot.inputs.images import read_photo
 from twinshot.options import RuntimeOptions
 from twinshot.pipeline.model import Model
-from twinshot_evaluation.classifiers import CLASSIFIERS, classify, fewer_neighbours
+from twinshot_evaluation.classifiers import CLASSIFIERS, classify, scaled_neighbours
 from twinshot_export.bundle import export_bundle
 from twinshot_training.checkpoints.checkpoint import read_checkpoint
 from twinshot_training.data.sources import Sources
@@ -59,6 +60,15 @@ def made(tmp_path_factory, sources):
     train_trinet(folder / "heads", sources, Settings(STRATEGIES, blend=0.5), end_to_end=together)
     export_bundle(folder / "bundle", str(folder / "heads"))
     return folder
+
+
+@pytest.fixture(scope="module")
+def named(made, sources):
+    """A bundle with the strategy `name`, on the same backbone."""
+    frozen = replace(sources, backbone=str(made / "backbone"), attributes=None)
+    train_trinet(made / "named-heads", frozen, Settings(("sg", "name"), 60, blend=0.5))
+    export_bundle(made / "named", str(made / "named-heads"))
+    return made / "named"
 
 
 @pytest.fixture(scope="module")
@@ -223,6 +233,41 @@ def test_evaluate_covers_each_strategy_level_and_classifier(ok, made, swatches):
     assert json.loads(ok(*command, "--episodes", 2, "--way", 3, "--unknown", 1))["auroc"] > 0.6
 
 
+def test_names_alone_teach_the_classes_that_the_decoder_learnt_to_picture(named, swatches, tmp_path):
+    labels = json.loads((swatches / "split.json").read_text())["train"]
+    with Classifier.open(tmp_path / "g", named, backend="cpu") as classifier:
+        for label in labels:
+            classifier.enroll(label)
+        assert [classifier.classify(swatches / "classes" / label / "0.png")[0].best for label in labels] == labels
+
+
+def test_a_name_moves_the_last_features_of_a_class_and_leaves_the_photos_own(named, swatches, tmp_path):
+    with Classifier.open(tmp_path / "g", named, backend="cpu") as classifier:
+        for label in ("dark_red", "dark_blue"):
+            classifier.enroll(label, swatches / "classes" / "dark_red" / "0.png")
+        store = classifier._pipeline.gallery
+        with store.reading():
+            red, blue = (store.classes.synthetic(store.classes.require(name).id) for name in ("dark_red", "dark_blue"))
+    assert (red == blue).all(axis=1).tolist() == [True] * (16 + 4) + [False] * 12
+
+
+def test_a_name_counts_for_less_beside_more_photos_and_for_nothing_if_unknown():
+    seen, picture = np.eye(2, dtype=np.float32)
+    one, five = (towards_name(seen, photos, picture, 1)[-1] for photos in (1, 5))
+    assert (one[1] / one[0], five[1] / five[0]) == pytest.approx((2, 2 / 5), rel=2e-3)
+    assert (towards_name(seen, 1, None, 1) == seen).all()
+
+
+def test_evaluate_sets_the_name_beside_the_papers_strategies(ok, run, named, swatches):
+    command = ["evaluate", named, swatches / "classes", "--split", swatches / "split.json", "--json", "--episodes", 2]
+    table = json.loads(ok(*command, "--recipe", "paper", "--ablation"))
+    assert {"sg, svm", "name, svm", "sg+name, knn"} < set(table["ablation"])
+    assert table["accuracy"] == table["ablation"]["sg+name, svm"] > 50
+    assert json.loads(ok(*command, "--shot", 0))["accuracy"] < json.loads(ok(*command))["accuracy"]
+    run(*command, "--shot", 0, "--recipe", "paper").failed_with("need photos")
+    run(*command, "--strategy", "sg").failed_with("Add name to --strategy")
+
+
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_a_classifier_parts_classes_of_unequal_size(name):
     generator = np.random.default_rng(0)
@@ -231,7 +276,7 @@ def test_a_classifier_parts_classes_of_unequal_size(name):
 
 
 def test_k_shrinks_with_the_synthetic_features_so_that_one_class_can_fill_it():
-    assert [fewer_neighbours(k, made, 48) for k, made in ((49, 48), (49, 16), (1, 16))] == [49, 17, 1]
+    assert [scaled_neighbours(k, made, 48) for k, made in ((49, 48), (49, 16), (1, 16))] == [49, 17, 1]
 
 
 def test_every_graph_builds_with_tensorrt_rtx(made):

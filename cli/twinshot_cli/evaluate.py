@@ -66,7 +66,7 @@ def evaluate(
     ] = "fast",
     strategy: Annotated[
         str | None,
-        typer.Option(metavar="sg,sn,ag,svd-g|none|noise", help="Dual TriNet's. Default: all that the bundle has."),
+        typer.Option(metavar="sg,sn,ag,svd-g,name|none|noise", help="Dual TriNet's. Default: all that the bundle has."),
     ] = None,
     level: Annotated[
         int | None, typer.Option(min=1, max=4, help="The one level that Dual TriNet decodes. Default: all four.")

@@ -29,7 +29,8 @@ def trinet(
     strategy: Annotated[
         str | None,
         typer.Option(
-            metavar="sg,sn,ag,svd-g", help="Default: sg,sn, and ag with --attributes; or ag alone with only that."
+            metavar="sg,sn,ag,svd-g,name",
+            help="Default: sg,sn, and ag with --attributes; or ag alone with only that. name reads class names.",
         ),
     ] = None,
     word_vectors: shared.WordVectors = None,

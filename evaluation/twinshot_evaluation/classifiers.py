@@ -14,15 +14,16 @@ from twinshot.extras import load
 CLASSIFIERS = {"knn": (1, 5, 17, 51), "svm": (0.1, 1, 10, 100), "logistic": (0.1, 1, 10, 100)}
 """The settings that validation tries: the number of neighbours, or the inverse of the penalty."""
 DEVIATIONS = (0.1, 0.3, 1.0)
-NONE, NOISE, TRINET, DEVIATION = "none", "noise", "trinet", "deviation"
+NAME_WEIGHTS = (0.25, 0.5, 1.0, 2.0)
+NONE, NOISE, TRINET, DEVIATION, NAME_WEIGHT = "none", "noise", "trinet", "deviation", "name weight"
 
 
 def setting_name(classifier: str, what: str, shots: int) -> str:
-    """`what` is the kind of augmentation that the setting is for, or the DEVIATION of the noise baseline."""
+    """`what` is the kind of augmentation that the setting is for, or the noise's DEVIATION, or the NAME_WEIGHT."""
     return f"{classifier}/{what}/{'one' if shots == 1 else 'several'}"
 
 
-def fewer_neighbours(k: float, made: int, validated: int) -> int:
+def scaled_neighbours(k: float, made: int, validated: int) -> int:
     """`k` was chosen for `validated` synthetic features a photo. With fewer, it would outnumber a whole class."""
     return max(1, round(k * (1 + made) / (1 + validated)))
 

@@ -30,7 +30,7 @@ from twinshot_evaluation.trinet import TriNetTrials
 log = logging.getLogger("twinshot")
 
 
-TRIALS: dict[str, type[Trials]] = {"dcvae": DcvaeTrials, "trinet": TriNetTrials}
+TRIALS: dict[str, type[Trials]] = {"dcvae": DcvaeTrials, "trinet": TriNetTrials, "trinet-name": TriNetTrials}
 
 
 def play_episodes(

@@ -10,7 +10,8 @@ import numpy as np
 
 from twinshot.arrays import Array, Floats
 from twinshot.augment.levels import LEVELS
-from twinshot.augment.trinet import Draw, PhotoLevels, TriNetAugmenter, draws
+from twinshot.augment.trinet import NAME, PER_STRATEGY, Draw, PhotoLevels, TriNetAugmenter, draws
+from twinshot.augment.trinet_names import towards_name
 from twinshot.embedding.embedder import project
 from twinshot.embedding.embeddings import Embeddings
 from twinshot.embedding.support import Support
@@ -19,12 +20,13 @@ from twinshot.inputs.images import read_photo
 from twinshot_evaluation.classifiers import (
     CLASSIFIERS,
     DEVIATION,
+    NAME_WEIGHT,
     NOISE,
     NONE,
     TRINET,
     classify,
-    fewer_neighbours,
     noisy,
+    scaled_neighbours,
     setting_name,
 )
 from twinshot_evaluation.trials import Trials
@@ -43,11 +45,12 @@ class Variant:
 
     @property
     def kind(self) -> str:
-        return self.strategies[0] if self.strategies[0] in (NONE, NOISE) else TRINET
+        """Each kind has its own validated settings."""
+        return next((name for name in (NONE, NOISE, NAME) if name in self.strategies), TRINET)
 
     @property
     def draws(self) -> list[Draw]:
-        return draws(self.strategies, self.level) if self.kind == TRINET else []
+        return draws(self.strategies, self.level) if self.kind in (TRINET, NAME) else []
 
 
 class TriNetTrials(Trials):
@@ -60,10 +63,17 @@ class TriNetTrials(Trials):
             path = self.model.bundle.path
             raise InputError(f"{path} has no {missing[0]}: it was trained with --strategy {','.join(held)}.")
         self.chosen, self.classifier = Variant(plan.strategies or held, plan.level), plan.fitted
+        if NAME in held and not self.classifier and NAME not in self.chosen.strategies:
+            raise InputError("A gallery of this bundle reads names. Add name to --strategy, or give a --classifier.")
+        if self.classifier and (plan.text_only or 0 in plan.shots):
+            raise InputError("Dual TriNet's classifiers need photos. Leave out --classifier and --recipe paper.")
         self._trials = [(self.chosen, self.classifier)] if self.classifier else []
         if plan.ablation:
-            mixes = [Variant(mix) for count in range(len(held)) for mix in combinations(held, count + 1)]
-            variants = [Variant((NONE,)), Variant((NOISE,)), *mixes, *(Variant(held[:1], level) for level in LEVELS)]
+            papers = tuple(name for name in held if name != NAME)
+            mixes = [Variant(mix) for count in range(len(papers)) for mix in combinations(papers, count + 1)]
+            levels = [Variant(papers[:1], level) for level in LEVELS if papers]
+            named = [Variant((NAME,)), Variant(held)] if NAME in held else []
+            variants = [Variant((NONE,)), Variant((NOISE,)), *mixes, *levels, *named]
             self._trials += [(variant, classifier) for variant in variants for classifier in CLASSIFIERS]
         self._trials = list(dict.fromkeys(self._trials))
         variants = [self.chosen, *(variant for variant, _ in self._trials)]
@@ -76,20 +86,25 @@ class TriNetTrials(Trials):
     def answers(
         self, supports: Sequence[Support], paths: Sequence[Sequence[Path]], queries: Embeddings
     ) -> tuple[Array | None, dict[str, Array]]:
-        found = self._answers(paths, queries.features) if self._trials else {}
+        found = self._answers(supports, paths, queries.features) if self._trials and all(paths) else {}
         return next(iter(found.values())) if self.classifier else None, found if self.plan.ablation else {}
 
-    def _answers(self, supports: Sequence[Sequence[Path]], queries: Floats) -> dict[str, Array]:
+    def _answers(
+        self, supports: Sequence[Support], paths: Sequence[Sequence[Path]], queries: Floats
+    ) -> dict[str, Array]:
         """Each query's class by each variant and classifier. With a `classifier`, the plan's own answer comes first."""
-        made, shots, found = self._made(supports), max(map(len, supports)), {}
+        made, shots, found = self._made(paths), max(map(len, paths)), {}
+        pictures = [self.model.augmenter.picture(support.semantics) for support in supports]
         for variant, classifier in self._trials:
             classes = [
-                np.concatenate([self._rows(path, made[path], variant, classifier, shots) for path in paths])
-                for paths in supports
+                np.concatenate([self._rows(path, made[path], picture, variant, classifier, shots) for path in group])
+                for group, picture in zip(paths, pictures, strict=True)
             ]
             setting = self._trinet.spec.settings[setting_name(classifier, variant.kind, shots)]
             if classifier == "knn" and variant.kind == TRINET:
-                setting = fewer_neighbours(setting, len(variant.draws), len(draws(self._trinet.spec.strategies)))
+                setting = scaled_neighbours(setting, len(variant.draws), len(draws(self._trinet.spec.strategies)))
+            if classifier == "knn" and variant.kind == NAME:
+                setting = scaled_neighbours(setting, len(variant.draws) + PER_STRATEGY, PER_STRATEGY)
             found[f"{variant}, {classifier}"] = classify(classifier, setting, classes, queries)
         return found
 
@@ -106,12 +121,17 @@ class TriNetTrials(Trials):
             for path in group
         }
 
-    def _rows(self, path: Path, made: Floats, variant: Variant, classifier: str, shots: int) -> Floats:
-        feature, space = self.outputs[path].features[0], self.model.bundle.space
-        added = self._pick(made, variant)
+    def _rows(
+        self, path: Path, made: Floats, picture: Floats | None, variant: Variant, classifier: str, shots: int
+    ) -> Floats:
+        feature, space, settings = self.outputs[path].features[0], self.model.bundle.space, self._trinet.spec.settings
+        rows = [project(feature[None], space), self._pick(made, variant)]
         if variant.kind == NOISE:
-            added = noisy(feature, self._trinet.spec.settings[setting_name(classifier, DEVIATION, shots)], space)
-        return np.concatenate([project(feature[None], space), added])
+            rows.append(noisy(feature, settings[setting_name(classifier, DEVIATION, shots)], space))
+        if variant.kind == NAME:
+            weight = settings[setting_name(classifier, NAME_WEIGHT, shots)]
+            rows.append(towards_name(rows[0][0], shots, picture, weight))
+        return np.concatenate(rows)
 
     def _look(self, path: Path) -> PhotoLevels:
         return self._trinet.look(self.model.spec.preprocessing.whole(read_photo(path).pixels))

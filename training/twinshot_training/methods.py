@@ -44,7 +44,11 @@ def _trinet(checkpoint: Checkpoint, backbone: Backbone | None, pixels: Tensor | 
     return trinet_graphs(stages, trinets, pixels), nn.ModuleList([stages, trinets])
 
 
-METHODS = {"dcvae": Method(_dcvae, reads_semantics=True), "trinet": Method(_trinet, reads_semantics=False)}
+METHODS = {
+    "dcvae": Method(_dcvae, reads_semantics=True),
+    "trinet": Method(_trinet, reads_semantics=False),
+    "trinet-name": Method(_trinet, reads_semantics=True),
+}
 
 
 def method_of(spec: ModelSpec) -> Method:

@@ -3,12 +3,14 @@
 from twinshot.augment.augmenter import Augmenter
 from twinshot.augment.dcvae import DcvaeAugmenter
 from twinshot.augment.trinet import TriNetAugmenter
+from twinshot.augment.trinet_names import NamedTriNetAugmenter
 from twinshot.bundle.graphs import Graphs
 from twinshot.errors import BundleError
 
 AUGMENTERS: dict[str, type[Augmenter]] = {
     "dcvae": DcvaeAugmenter,
     "trinet": TriNetAugmenter,
+    "trinet-name": NamedTriNetAugmenter,
 }
 
 

@@ -17,9 +17,10 @@ from twinshot.embedding.support import Support
 from twinshot.errors import BackendError, BundleError
 from twinshot.lazy import lazy
 
-SPACES = {"sg": "words", "sn": "words", "ag": "attributes", "svd-g": "svd"}
+SPACES = {"sg": "words", "sn": "words", "ag": "attributes", "svd-g": "svd", "name": "words"}
 """The semantic space of each strategy. Each space has a TriNet of its own."""
 NEIGHBOURHOOD = "sn"
+NAME = "name"
 PER_STRATEGY = 16
 VOCABULARY = "vocabulary"
 MAX_SYNTHETIC = 256
@@ -47,9 +48,9 @@ def base_classes(space: str) -> str:
 
 
 def draws(strategies: Sequence[str], level: int | None = None) -> list[Draw]:
-    """For each strategy, 16 vectors decoded at one level, or 4 decoded at all four."""
+    """For each strategy that starts from a photo, 16 vectors decoded at one level, or 4 decoded at all four."""
     levels = (level,) if level else LEVELS
-    return list(product(strategies, range(PER_STRATEGY // len(levels)), levels))
+    return list(product([name for name in strategies if name != NAME], range(PER_STRATEGY // len(levels)), levels))
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,15 @@ class TriNet:
     def __init__(self, spec: TriNetSpec, tensors: Tensors, space: Tensors, session: Callable[[str], Session]) -> None:
         self.spec, self._tensors, self._space, self._session = spec, tensors, space, session
 
-    def augment(self, view: Pixels) -> Floats:
+    def augment(self, view: Pixels) -> Floats | None:
         """The synthetic features that enrolment keeps. They depend on this photo alone."""
-        return self.synthesise(self.look(view), draws(self.spec.strategies))
+        wanted = draws(self.spec.strategies)
+        return self.synthesise(self.look(view), wanted) if wanted else None
+
+    def picture(self, semantics: Floats) -> Floats:
+        """The last level that the decoder makes of a class's own vector, in the heads' space."""
+        levels = self._run(decoder_graph(SPACES[NAME]), semantics=semantics[None])
+        return project(np.maximum(levels[:, -self.spec.channels[-1] :], 0), self._space)[0]
 
     def look(self, view: Pixels) -> PhotoLevels:
         maps = [self._run(stage_graph(1), pixels=view[None])]
@@ -141,7 +148,7 @@ class TriNetAugmenter(Augmenter):
             raise BundleError(f"{bundle.path} names Dual TriNet as its method, but has none of its settings.")
         return TriNet(bundle.manifest.trinet, bundle.heads, bundle.space, self.graphs.session)
 
-    def from_photo(self, view: Pixels) -> Floats:
+    def from_photo(self, view: Pixels) -> Floats | None:
         return self.trinet.augment(view)
 
     def synthesise(self, support: Support) -> Floats:

@@ -65,6 +65,7 @@ class Recipe:
 class TriNetSpec:
     """`noise` is a Gaussian's deviation as a share of the distance to the nearest other class. `blend` is how far a
     level moves from the photo's own towards the decoded one. `settings` are those of `evaluate`'s classifiers.
+    With the strategy `name`, a class's name counts as `name_weight` photos.
     """
 
     strategies: tuple[str, ...]
@@ -72,6 +73,7 @@ class TriNetSpec:
     noise: float
     blend: float
     settings: dict[str, float]
+    name_weight: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Choosing the blend, the search's k and the classifiers' settings on validation classes."""
+"""Choosing the blend, the name's weight, the search's k and the classifiers' settings on validation classes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,7 +8,8 @@ from itertools import product
 import numpy as np
 
 from twinshot.arrays import Array, Floats, Progress, Tensors
-from twinshot.augment.trinet import class_features
+from twinshot.augment.trinet import NAME
+from twinshot.augment.trinet_names import towards_name
 from twinshot.embedding.embeddings import Embeddings, whole_views
 from twinshot.embedding.support import Support
 from twinshot.search.metric import search_vectors
@@ -17,6 +18,8 @@ from twinshot_evaluation.classifiers import (
     CLASSIFIERS,
     DEVIATION,
     DEVIATIONS,
+    NAME_WEIGHT,
+    NAME_WEIGHTS,
     NOISE,
     NONE,
     TRINET,
@@ -34,9 +37,12 @@ EPISODES_A_CLASS = {1: 8, 5: 2}
 
 Episode = list[tuple[BaseClass, Array]]
 """Each class, with the positions of its support photos."""
+Synthesise = Callable[[Support], Floats]
+_STRENGTHS = {NOISE: (DEVIATION, DEVIATIONS), NAME: (NAME_WEIGHT, NAME_WEIGHTS)}
+"""The kinds of augmentation that have a strength: its name, and the values that are tried."""
 
 
-def with_synthetic(classes: Sequence[BaseClass], made: Sequence[Sequence[Floats]]) -> list[BaseClass]:
+def with_synthetic(classes: Sequence[BaseClass], made: Sequence[Sequence[Floats | None]]) -> list[BaseClass]:
     """`made` holds the synthetic features of each class's support photos."""
     return [
         replace(
@@ -67,46 +73,53 @@ def _accuracy(episodes: Sequence[Episode], answer: Callable[[Episode, Embeddings
     return float(np.mean(hits))
 
 
-def _search(k: int, episode: Episode, queries: Embeddings) -> Array:
-    supports = [Support([base.shots[at] for at in picked], None) for base, picked in episode]
-    rows = [support.rows(class_features(support)) for support in supports]
-    return np.stack([nearest_mean(search_vectors(own, None), search_vectors(queries, None), k) for own in rows]).argmax(
-        axis=0
-    )
+def _search(synthesise: Synthesise, k: int, episode: Episode, queries: Embeddings) -> Array:
+    supports = [Support([base.shots[at] for at in picked], base.semantics) for base, picked in episode]
+    rows = [search_vectors(support.rows(synthesise(support)), None) for support in supports]
+    return np.stack([nearest_mean(own, search_vectors(queries, None), k) for own in rows]).argmax(axis=0)
 
 
-def best_search(classes: Sequence[BaseClass]) -> tuple[float, int]:
+def best_search(classes: Sequence[BaseClass], synthesise: Synthesise) -> tuple[float, int]:
     """The best accuracy of a gallery's search, over both numbers of photos, and the k that gives it."""
     drawn = [_episodes(classes, shots) for shots in SHOTS]
     return max(
-        (sum(_accuracy(episodes, partial(_search, k)) for episodes in drawn) / len(drawn), k) for k in NEIGHBOURS
+        (sum(_accuracy(episodes, partial(_search, synthesise, k)) for episodes in drawn) / len(drawn), k)
+        for k in NEIGHBOURS
     )
 
 
-def classifier_settings(classes: Sequence[BaseClass], space: Tensors, progress: Progress) -> dict[str, float]:
-    """Each baseline gets settings of its own, so that it is as strong as it can be."""
+def classifier_settings(
+    classes: Sequence[BaseClass], space: Tensors, picture: Callable[[Floats], Floats] | None, progress: Progress
+) -> dict[str, float]:
+    """Each baseline gets settings of its own, so that it is as strong as it can be. With a `picture`, so do names."""
 
     def fitted(
-        classifier: str, setting: float, kind: str, deviation: float, episode: Episode, queries: Embeddings
+        classifier: str, setting: float, kind: str, strength: float, episode: Episode, queries: Embeddings
     ) -> Array:
-        def rows(base: BaseClass, at: int) -> list[Floats]:
+        def rows(base: BaseClass, at: int, shots: int) -> list[Floats]:
             own, made = base.shots[at].views.features[:1], base.shots[at].synthetic
-            added = noisy(base.plain[at], deviation, space) if kind == NOISE else made if kind == TRINET else None
-            return [own] if added is None else [own, added]
+            if kind == NOISE:
+                return [own, noisy(base.plain[at], strength, space)]
+            if kind == NAME and picture:
+                return [own, towards_name(own[0], shots, picture(base.semantics), strength)]
+            return [own, made] if kind == TRINET and made is not None else [own]
 
-        features = [np.concatenate([part for at in picked for part in rows(base, at)]) for base, picked in episode]
+        features = [
+            np.concatenate([part for at in picked for part in rows(base, at, len(picked))]) for base, picked in episode
+        ]
         return classify(classifier, setting, features, queries.features)
 
-    settings, cells = {}, list(product(SHOTS, CLASSIFIERS, (NONE, NOISE, TRINET)))
+    settings, cells = {}, list(product(SHOTS, CLASSIFIERS, (NONE, NOISE, TRINET, *[NAME] * bool(picture))))
     for done, (shots, classifier, kind) in enumerate(cells, 1):
         episodes = _episodes(classes, shots)
-        choices = list(product(CLASSIFIERS[classifier], DEVIATIONS if kind == NOISE else (0.0,)))
+        what, strengths = _STRENGTHS.get(kind, ("", (0.0,)))
+        choices = list(product(CLASSIFIERS[classifier], strengths))
         scores = [
-            _accuracy(episodes, partial(fitted, classifier, setting, kind, spread)) for setting, spread in choices
+            _accuracy(episodes, partial(fitted, classifier, setting, kind, strength)) for setting, strength in choices
         ]
-        setting, spread = choices[int(np.argmax(scores))]
+        setting, strength = choices[int(np.argmax(scores))]
         settings[setting_name(classifier, kind, shots)] = float(setting)
-        if kind == NOISE:
-            settings[setting_name(classifier, DEVIATION, shots)] = spread
+        if what:
+            settings[setting_name(classifier, what, shots)] = strength
         progress("Choosing the classifiers' settings", done, len(cells))
     return settings

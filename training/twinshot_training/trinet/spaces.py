@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from twinshot.arrays import Floats, Progress, Tensors, unit
-from twinshot.augment.trinet import NEIGHBOURHOOD, SPACES, VOCABULARY, base_classes
+from twinshot.augment.trinet import NAME, NEIGHBOURHOOD, SPACES, VOCABULARY, base_classes
 from twinshot.bundle.manifest import Semantics
 from twinshot.errors import InputError
 from twinshot.files import digest
@@ -31,7 +31,10 @@ ENCODED_WORDS = 5_000
 
 @dataclass(frozen=True)
 class Spaces:
-    """`targets` holds unit (n_classes, dim) vectors for the `classes`: those that every space understands."""
+    """`targets` holds unit (n_classes, dim) vectors for the `classes`: those that every space understands.
+
+    With the strategy `name`, enrolment reads `names` as training did.
+    """
 
     classes: list[ClassFiles]
     targets: dict[str, Floats]
@@ -39,6 +42,7 @@ class Spaces:
     spec: Semantics
     identity: str
     licence: str
+    names: ClassSemantics | None
 
     @property
     def tensors(self) -> Tensors:
@@ -70,13 +74,15 @@ def open_spaces(
     words = None
     if NEIGHBOURHOOD in strategies:
         words = unit(_vocabulary(opened["words"], vocabulary, sources.text_model, progress) - raw["words"].mean(axis=0))
+    names = opened["words"] if NAME in strategies else None
     return Spaces(
         classes,
         {space: targets[space] for space in sorted(wanted)},
         words,
         next(iter(opened.values())).spec,
-        digest(*(semantics.identity for semantics in opened.values())),
+        names.identity if names else digest(*(semantics.identity for semantics in opened.values())),
         "; ".join(semantics.licence for semantics in opened.values()),
+        names,
     )
 
 
