@@ -33,7 +33,8 @@ ENCODED_WORDS = 5_000
 class Spaces:
     """`targets` holds unit (n_classes, dim) vectors for the `classes`: those that every space understands.
 
-    With the strategy `name`, enrolment reads `names` as training did.
+    With the strategy `name`, enrolment reads `names` as training did. `origin` is a hash of what the targets were
+    made from. Their own last digits differ between processors, and a run must resume on another machine.
     """
 
     classes: list[ClassFiles]
@@ -43,6 +44,7 @@ class Spaces:
     identity: str
     licence: str
     names: ClassSemantics | None
+    origin: str
 
     @property
     def tensors(self) -> Tensors:
@@ -83,6 +85,7 @@ def open_spaces(
         names.identity if names else digest(*(semantics.identity for semantics in opened.values())),
         "; ".join(semantics.licence for semantics in opened.values()),
         names,
+        digest(*(semantics.identity for semantics in opened.values()), *(files.label for files in classes)),
     )
 
 

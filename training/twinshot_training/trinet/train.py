@@ -11,7 +11,6 @@ from twinshot.extras import require
 from twinshot.files import digest, refuse_existing
 from twinshot_training.backbones import as_backbone
 from twinshot_training.checkpoints.checkpoint import Checkpoint, named_backbone
-from twinshot_training.checkpoints.tensor_files import tensors_digest
 from twinshot_training.checkpoints.unfinished import Unfinished
 from twinshot_training.data.features import MIN_CLASSES, with_meanings
 from twinshot_training.data.sources import Sources
@@ -51,7 +50,7 @@ def train_trinet(
     spaces = open_spaces(sources, training, settings.strategies, vocabulary, progress)
     if spaces.names:
         validation = [files for files, _ in with_meanings(validation, spaces.names, "validation")]
-    run = digest(repr(settings), tensors_digest(spaces.tensors))
+    run = digest(repr(settings), spaces.origin)
 
     if end_to_end:
         joints: list[Joint] = []
