@@ -1,16 +1,19 @@
 """Dual TriNet, from training to a gallery, on a narrow ResNet-18."""
 
 import json
+import runpy
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.numpy import load_file
 
 from twinshot import Classifier, InputError
 from twinshot.augment import levels, trinet
@@ -266,6 +269,18 @@ def test_evaluate_sets_the_name_beside_the_papers_strategies(ok, run, named, swa
     assert json.loads(ok(*command, "--shot", 0))["accuracy"] < json.loads(ok(*command))["accuracy"]
     run(*command, "--shot", 0, "--recipe", "paper").failed_with("need photos")
     run(*command, "--strategy", "sg").failed_with("Add name to --strategy")
+
+
+def test_word_vectors_come_out_of_a_checkpoint_and_only_the_same_go_back_in(made, named, swatches, tmp_path):
+    script = runpy.run_path(Path(__file__).parents[1] / "scripts" / "word_vectors.py")
+    script["remove"](made / "named-heads", made / "stripped")
+    assert {name.partition(".")[0] for name in load_file(made / "stripped")} == {"trinet", "space"}
+    script["add"](made / "stripped", tmp_path / "whole", swatches / "words.txt")
+    assert read_checkpoint(tmp_path / "whole").spec == read_checkpoint(made / "named-heads").spec
+
+    (tmp_path / "other").write_text((swatches / "words.txt").read_text().replace("0.0", "0.5"))
+    with pytest.raises(InputError, match="does not hold the vectors"):
+        script["add"](made / "stripped", tmp_path / "wrong", tmp_path / "other")
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)

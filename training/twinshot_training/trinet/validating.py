@@ -28,6 +28,7 @@ from twinshot_training.fitting.scoring import UNFITTED, with_scoring
 from twinshot_training.fitting.space import fit_space
 from twinshot_training.fitting.validation import SUPPORT_PHOTOS, Pool, n_supports
 from twinshot_training.graphs import TorchSession
+from twinshot_training.pretrain.file import weights_of
 from twinshot_training.trinet import choosing
 from twinshot_training.trinet.fit import Settings
 from twinshot_training.trinet.graphs import PREFIX, load_trinets, trinet_graphs
@@ -63,7 +64,7 @@ def validated(
     held_out = raw_classes(spaces, validation, embedded)
     space, shrinkage = fit_space(raw, held_out, None)
     unseen = into_space(held_out, space)
-    weights = {PREFIX + name: value.numpy() for name, value in trinets.state_dict().items()}
+    weights = {PREFIX + name: value for name, value in weights_of(trinets).items()}
     tensors = weights | {name: value.astype(np.float16) for name, value in spaces.tensors.items()} | space
     exact = {name: value.astype(np.float32) for name, value in tensors.items()}
     tensors |= spaces.names.tensors if spaces.names else {}
