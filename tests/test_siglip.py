@@ -10,9 +10,10 @@ import tiny_siglip
 from twinshot import Classifier, InputError
 from twinshot.bundle.folder import Bundle
 from twinshot.search.names import uncentred
-from twinshot.semantics.encoding import SemanticEncoder
+from twinshot.semantics.encoding import SemanticEncoder, condition
 from twinshot_export.bundle import export_bundle
 from twinshot_training.checkpoints.checkpoint import read_checkpoint
+from twinshot_training.data.text_tower import PROMPTS, load_text_tower
 
 pytestmark = pytest.mark.usefixtures("quick_export")
 COLOURS = ("red", "green", "blue", "yellow", "cyan")
@@ -39,6 +40,24 @@ def test_heads_learn_from_names_alone_and_a_bundle_may_leave_the_tower_out(ok, r
         assert "without its text encoder" in classifier.enroll("bright blue", blue[0]).warnings[0]
         with pytest.raises(InputError, match="without its text encoder"):
             classifier.enroll("yellow")
+
+
+def test_a_text_tower_is_lent_to_another_backbone(ok, swatches, tmp_path):
+    tiny_siglip.write(tower := tmp_path / "model")
+    given = (swatches / "classes", "--backbone", swatches / "vit", "--text-model", tower)
+    ok("train", "dcvae", tmp_path / "heads", *given, "--steps", 4, "--trust", 1, "--k", 2)
+    export_bundle(tmp_path / "bundle", str(tmp_path / "heads"))
+    bundle = Bundle(tmp_path / "bundle")
+    assert json.loads((bundle.path / "manifest.json").read_text())["format_version"] == 2
+    assert not bundle.manifest.semantics.paired
+
+    read = load_text_tower(str(tower), PROMPTS).space(PROMPTS).encode("dark red").vector
+    assert SemanticEncoder(bundle).encode("Dark_Red").vector @ condition(read, bundle.space) > 0.95
+    with Classifier.open(tmp_path / "g", bundle.path) as classifier:
+        for name in ("dark_red", "bright_blue"):
+            assert classifier.enroll(name, min((swatches / "classes" / name).iterdir())).warnings == ()
+        classifier.enroll("green")
+        assert classifier.classify(max((swatches / "classes" / "dark_red").iterdir()))[0].best == "dark_red"
 
 
 def test_a_model_without_a_text_tower_stays_readable_by_older_devices(tmp_path):

@@ -22,7 +22,11 @@ Seed = Annotated[int, typer.Option("--seed", min=0)]
 Terms = Annotated[str | None, typer.Option("--terms", help="The heads' licence, for the manifest.")]
 TextModel = Annotated[
     str | None,
-    typer.Option("--text-model", metavar="FOLDER", help="The text encoder's files, in place of the model hub."),
+    typer.Option(
+        "--text-model",
+        metavar="FOLDER",
+        help="The text encoder's files, in place of the model hub. Or siglip2-base, to read names with its tower.",
+    ),
 ]
 WordVectors = Annotated[
     Path | None,

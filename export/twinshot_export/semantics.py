@@ -45,8 +45,8 @@ def write_semantics(
         (folder / WORDS).write_bytes(save(words))
     if spec.semantics.kind != "text" or not encoder:
         return {}, {}
-    if spec.semantics.paired:
-        source = text_model or backbone or spec.backbone
+    if spec.semantics.prompts:
+        source = text_model or spec.semantics.tower or backbone or spec.backbone
         tolerance, probe = TOWER_TOLERANCE, _write_tower(spec, PRESETS.get(source, source), folder)
     else:
         tolerance, probe = TEXT_TOLERANCE, _copy_encoder(spec, text_model or TEXT_MODEL, folder)

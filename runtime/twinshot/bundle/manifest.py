@@ -33,16 +33,20 @@ class Identities:
 
 @dataclass(frozen=True)
 class Semantics:
-    """`prompts` are for the backbone's own text tower, whose vectors can be compared with features as they are."""
+    """`prompts` are for a text tower. The backbone's own is paired: its vectors compare with features as they are.
+
+    `tower` names the model that a text tower comes from, where that is not the backbone.
+    """
 
     kind: Literal["text", "words", "attributes"]
     dim: int
     attributes: tuple[str, ...] = ()
     prompts: tuple[str, ...] = ()
+    tower: str = ""
 
     @property
     def paired(self) -> bool:
-        return bool(self.prompts)
+        return bool(self.prompts) and not self.tower
 
 
 @dataclass(frozen=True)
@@ -148,7 +152,7 @@ def _checksum(fields: dict[str, Any]) -> str:
 
 def to_json(spec: Any) -> str:
     fields = json.loads(json.dumps(asdict(spec)))
-    if fields["format_version"] == 2 and not (isinstance(spec, ModelSpec) and spec.semantics.paired):
+    if fields["format_version"] == 2 and not (isinstance(spec, ModelSpec) and spec.semantics.prompts):
         fields["format_version"] = 1
     put_back(json.loads(fields.pop("unknown_fields", "{}")), fields)
     return json.dumps({**fields, "checksum": _checksum(fields)}, indent=2) + "\n"

@@ -64,7 +64,7 @@ class SemanticEncoder:
         bundle, semantics = self._bundle, self._bundle.manifest.semantics
         if semantics.kind == "text":
             files = bundle.file(bundle.manifest.graphs[TEXT_ENCODER][0].file), bundle.file(TOKENIZER)
-            if semantics.paired:
+            if semantics.prompts:
                 return open_paired_text(*files, semantics.prompts, self._threads or usable_cores())
             return TextEncoder(*files)
         if semantics.kind == "words":

@@ -1,4 +1,4 @@
-"""The semantic spaces: a text encoder, a backbone's own text tower, word vectors, and attributes."""
+"""The semantic spaces: a text encoder, a text tower, word vectors, and attributes."""
 
 import re
 import unicodedata
@@ -67,7 +67,7 @@ class TextEncoder:
 
 
 class PairedText:
-    """The text tower that was trained with the backbone, so that its vectors lie among the photos' features.
+    """A text tower that was trained with an image tower, so that its vectors tell how things look.
 
     It reads any language. `tower` maps (1, length) token ids to a (1, dim) vector, and a class's vector is the mean
     over `prompts`, each with a place for the text.

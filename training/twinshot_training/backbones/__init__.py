@@ -31,6 +31,10 @@ _LICENCES = dict.fromkeys(PRESETS.values(), "Apache-2.0")
 IMAGENET = Preprocessing(224, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
+def licence_of(source: str) -> str:
+    return f"{source}: {_LICENCES.get(source, 'the terms of its publisher or of its training data')}"
+
+
 class PixelNetwork(nn.Module):
     """Map (n, size, size, 3) uint8 RGB to (n, dim). Normalising here keeps copies to a GPU four times smaller."""
 
@@ -65,7 +69,7 @@ class Backbone:
 
     @property
     def licence(self) -> str:
-        return f"{self.source}: {_LICENCES.get(self.source, 'the terms of its publisher or of its training data')}"
+        return licence_of(self.source)
 
     @torch.no_grad()
     def embed(self, views: Sequence[Pixels]) -> Floats:

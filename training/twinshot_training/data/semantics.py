@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,9 @@ from twinshot.files import digest, file_digest
 from twinshot.inputs.tables import Table, read_table
 from twinshot.semantics.encoding import describe
 from twinshot.semantics.spaces import SemanticSpace, TextEncoder, open_attributes, pack_words, unpack_words
+from twinshot_training.backbones import licence_of
 from twinshot_training.backbones.hub import fetch
-from twinshot_training.data.text_tower import PROMPTS, Tower
+from twinshot_training.data.text_tower import PROMPTS, Tower, load_text_tower, tower_source
 from twinshot_training.data.word_vectors import read_word_vectors
 
 log = logging.getLogger("twinshot")
@@ -75,6 +76,9 @@ def open_semantics(
     table = None if descriptions is None else read_table(descriptions)
     if table and (missing := [label for label in labels if label not in table]):
         log.info("%s lacks %d classes, such as %r; their names are used.", table.path, len(missing), missing[0])
+    if words is None and (source := tower_source(text_model)):
+        own = tower_semantics(load_text_tower(source, PROMPTS), licence_of(source), None)
+        return replace(own, spec=replace(own.spec, tower=source), table=table)
     if words is None:
         files = text_encoder_files(text_model)
         encoder = TextEncoder(*files)

@@ -17,7 +17,7 @@ from twinshot_training.data.captions import caption_classes, photo_mean
 from twinshot_training.data.classes import VALIDATION_PHOTOS, ClassFiles, Folders, apart, hold_out, merged, read_labels
 from twinshot_training.data.features import RawClass, embed_classes, with_meanings
 from twinshot_training.data.semantics import ClassSemantics, attribute_semantics, open_semantics, tower_semantics
-from twinshot_training.data.text_tower import PROMPTS, has_text_tower, load_text_tower
+from twinshot_training.data.text_tower import PROMPTS, has_text_tower, load_text_tower, tower_source
 from twinshot_training.fitting.validation import SUPPORT_PHOTOS
 
 log = logging.getLogger("twinshot")
@@ -79,7 +79,8 @@ def gather(sources: Sources, max_photos: int | None, seed: int, progress: Progre
     training, validation = _ready_classes(files, sources, max_photos) if files else sources.classes(max_photos, seed)
     labels = [one.label for one in training]
     backbone = None if files else named_backbone(sources.backbone or DEFAULT_PRESET)
-    chosen = sources.words or sources.attributes or sources.text_model
+    own_tower = backbone is not None and tower_source(sources.text_model) == backbone.source
+    chosen = sources.words or sources.attributes or (sources.text_model and not own_tower)
     if files and not (chosen or sources.descriptions):
         semantics = attribute_semantics(files.table, labels)
     elif backbone and not chosen and has_text_tower(backbone.source):

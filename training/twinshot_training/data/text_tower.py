@@ -10,7 +10,7 @@ from twinshot.arrays import Array
 from twinshot.errors import InputError
 from twinshot.files import digest, file_digest
 from twinshot.semantics.spaces import PairedText
-from twinshot_training.backbones import weight_hashes
+from twinshot_training.backbones import PRESETS, weight_hashes
 from twinshot_training.backbones.hub import fetch, read_config
 from twinshot_training.backbones.siglip import TextTower, is_siglip, read_tower
 
@@ -34,6 +34,14 @@ class Tower:
 def has_text_tower(source: str) -> bool:
     """Whether a backbone's source, which may be a file of ours, is a model whose text tower can be used."""
     return not Path(source).is_file() and is_siglip(read_config(source))
+
+
+def tower_source(text_model: str | None) -> str | None:
+    """Where the text tower is, if `--text-model` names a preset or a folder that holds a SigLIP model."""
+    if text_model is None or text_model in PRESETS:
+        return text_model and PRESETS[text_model]
+    folder = Path(text_model)
+    return str(folder.resolve()) if (folder / "config.json").is_file() and has_text_tower(text_model) else None
 
 
 def load_text_tower(source: str, prompts: Sequence[str]) -> Tower:

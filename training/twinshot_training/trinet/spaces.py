@@ -99,6 +99,8 @@ def _similarity_space(vectors: Floats) -> Floats:
 def _vocabulary(semantics: ClassSemantics, path: Path | None, text_model: str | None, progress: Progress) -> Floats:
     if path is None and semantics.spec.kind == "words":
         return unit(semantics.tensors[f"{WORDS_PREFIX}vectors"][:MAX_WORDS])
+    if path is None and semantics.spec.prompts:
+        raise InputError("A text tower has no list of common words. Give the strategy sn a --vocabulary.")
     if path is None:
         tokens = json.loads(text_encoder_files(text_model)[1].read_bytes())["model"]["vocab"]
         words = [word for word in tokens if word.isascii() and word.isalpha() and len(word) > 2][:ENCODED_WORDS]
