@@ -254,6 +254,16 @@ def test_a_name_moves_the_last_features_of_a_class_and_leaves_the_photos_own(nam
     assert (red == blue).all(axis=1).tolist() == [True] * (16 + 4) + [False] * 12
 
 
+def test_a_name_is_decoded_among_the_base_classes_that_are_most_like_it():
+    base = np.eye(3, 4, dtype=np.float32)
+    name = np.array([0.3, 0.1, -0.2, 0.9], np.float32)
+    found = trinet.among_base_classes(name, base)
+    assert found[0] > found[1] > found[2] > found[3] == 0
+    assert found.sum() == pytest.approx(1)
+    assert trinet.among_base_classes(name / 10, base) == pytest.approx(found, abs=1e-4)
+    assert trinet.among_base_classes(np.eye(4, dtype=np.float32)[3], base) == pytest.approx(base.mean(axis=0))
+
+
 def test_a_name_counts_for_less_beside_more_photos_and_for_nothing_if_unknown():
     seen, picture = np.eye(2, dtype=np.float32)
     one, five = (towards_name(seen, photos, picture, 1)[-1] for photos in (1, 5))

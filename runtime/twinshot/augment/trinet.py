@@ -25,6 +25,8 @@ PER_STRATEGY = 16
 VOCABULARY = "vocabulary"
 MAX_SYNTHETIC = 256
 """Of its photos' own synthetic features, a class keeps no more, so that its search stays quick."""
+SHARPNESS = 1.5
+"""Of the softmax over the base classes, in standard deviations of their similarity to a name."""
 
 Draw = tuple[str, int, int]
 """One synthetic feature: a strategy, which of its semantic vectors, and the level that is decoded."""
@@ -53,6 +55,13 @@ def draws(strategies: Sequence[str], level: int | None = None) -> list[Draw]:
     return list(product([name for name in strategies if name != NAME], range(PER_STRATEGY // len(levels)), levels))
 
 
+def among_base_classes(semantics: Floats, base: Floats) -> Floats:
+    """A mean of the `base` vectors, weighted towards those most like `semantics`. The decoder knows no other region."""
+    alike = similarities(semantics[None], base)[0]
+    weights = np.exp(SHARPNESS * (alike - alike.max()) / (alike.std() + 1e-6))
+    return np.asarray(weights @ base / weights.sum(), np.float32)
+
+
 @dataclass(frozen=True)
 class PhotoLevels:
     """A photo's four (1, channels, side, side) maps, their coarse form, and where it lies in each semantic space."""
@@ -74,7 +83,8 @@ class TriNet:
 
     def picture(self, semantics: Floats) -> Floats:
         """The last level that the decoder makes of a class's own vector, in the heads' space."""
-        levels = self._run(decoder_graph(SPACES[NAME]), semantics=semantics[None])
+        known = among_base_classes(semantics, self._tensors[base_classes(SPACES[NAME])])
+        levels = self._run(decoder_graph(SPACES[NAME]), semantics=known[None])
         return project(np.maximum(levels[:, -self.spec.channels[-1] :], 0), self._space)[0]
 
     def look(self, view: Pixels) -> PhotoLevels:
