@@ -29,13 +29,18 @@ KEY = "without word vectors"
 MEAN = "space.semantic_mean"
 
 
+def with_backbone(spec: CheckpointSpec, path: str) -> CheckpointSpec:
+    terms = spec.licences["backbone"].replace(spec.backbone, path, 1)
+    return replace(spec, backbone=path, licences=spec.licences | {"backbone": terms})
+
+
 def remove(path: Path, output: Path) -> None:
     checkpoint, derived = read_checkpoint(path), (WORDS_PREFIX, VOCABULARY, *map(base_classes, SPACES.values()))
     spec = checkpoint.spec
     if spec.method != "trinet-name" or spec.semantics.kind != "words":
         raise InputError(f"{path} was not trained with --word-vectors and the strategy name.")
     kept = {name: tensor for name, tensor in checkpoint.tensors.items() if not name.startswith(derived)}
-    spec = replace(spec, backbone=Path(spec.backbone).name, tensors=tensors_digest(kept))
+    spec = replace(with_backbone(spec, Path(spec.backbone).name), tensors=tensors_digest(kept))
     write_tensor_file(output, KEY, spec, kept)
 
 
@@ -51,7 +56,7 @@ def add(path: Path, output: Path, words: Path) -> None:
         raise InputError(f"{words} does not hold the vectors that {path.name} was trained with.")
     tensors |= {name: value.astype(np.float16) for name, value in spaces.tensors.items()} | spaces.names.tensors
     identities = replace(spec.identities, semantics=spaces.identity)
-    spec = replace(spec, backbone=str(backbone), identities=identities, tensors=tensors_digest(tensors))
+    spec = replace(with_backbone(spec, str(backbone)), identities=identities, tensors=tensors_digest(tensors))
     Checkpoint(spec, tensors).save(output)
 
 

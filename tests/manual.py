@@ -9,7 +9,12 @@ import typer
 from commands import COMMANDS
 
 ROOT = Path(__file__).parent.parent
-PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("training/**/*.md")])
+PAGES = sorted(
+    [
+        ROOT / "README.md",
+        *(page for folder in ("docs", "training", "models") for page in ROOT.glob(f"{folder}/**/*.md")),
+    ]
+)
 _FENCED = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```$")
 _SPAN = re.compile(r"`([^`]+)`")
 _CALL = re.compile(r"(?:^|[(|;&] *|\w=\S+ +|/bin/|-m |\.\.\. )twinshot(?:_cli)? +(.*)")

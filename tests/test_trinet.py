@@ -285,6 +285,7 @@ def test_word_vectors_come_out_of_a_checkpoint_and_only_the_same_go_back_in(made
     script = runpy.run_path(Path(__file__).parents[1] / "scripts" / "word_vectors.py")
     script["remove"](made / "named-heads", made / "stripped")
     assert {name.partition(".")[0] for name in load_file(made / "stripped")} == {"trinet", "space"}
+    assert bytes(made) not in (made / "stripped").read_bytes()
     script["add"](made / "stripped", tmp_path / "whole", swatches / "words.txt")
     assert read_checkpoint(tmp_path / "whole").spec == read_checkpoint(made / "named-heads").spec
 
