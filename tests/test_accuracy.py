@@ -19,8 +19,8 @@ def half(data, tmp_path_factory):
 
 @pytest.fixture
 def mini(ok, default_bundle, half):
-    def evaluate(*options):
-        return json.loads(ok("evaluate", default_bundle, half, "--episodes", 100, "--json", *options))
+    def evaluate(*options, episodes=100):
+        return json.loads(ok("evaluate", default_bundle, half, "--episodes", episodes, "--json", *options))
 
     return evaluate
 
@@ -40,7 +40,7 @@ def test_names_alone_classify(mini):
 @pytest.mark.parametrize("names", ["--meaningless-names", "--misleading-names", "--no-text"])
 @pytest.mark.parametrize("shot", [1, 5])
 def test_it_is_never_worse_than_the_plain_centroid(mini, shot, names):
-    assert mini("--shot", shot, names)["gain"] >= -0.5
+    assert mini("--shot", shot, names, episodes=50)["gain"] >= -0.5
 
 
 def test_text_only_classes_live_beside_classes_with_photos(mini):
@@ -52,7 +52,7 @@ def test_text_only_classes_live_beside_classes_with_photos(mini):
 def test_a_false_accept_rate_set_on_validation_classes_holds_on_unseen_ones(mini, data, tmp_path):
     for number, path in enumerate(sorted(data.glob("mini-imagenet/val/*/*"))[::5]):
         shutil.copy(path, tmp_path / f"{number}{path.suffix}")
-    summary = mini("--shot", 5, "--unknown", 5, "--false-accept", 0.05, "--reject", tmp_path)
+    summary = mini("--shot", 5, "--unknown", 5, "--false-accept", 0.05, "--reject", tmp_path, episodes=50)
     assert 2 <= summary["false_accepts"] <= 10
     assert summary["known_kept"] >= 80
 

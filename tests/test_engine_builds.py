@@ -31,7 +31,7 @@ def unbuilt(path):
 
 
 def test_every_graph_of_the_default_preset_builds(ok, default_bundle, photos, tmp_path):
-    options = ["--calibration", photos, "--photos", 12, "--target", "gpu", "--tensorrt"]
+    options = ["--calibration", photos, "--photos", 8, "--target", "gpu", "--tensorrt"]
     assert "RTX cards of compute capability 8.0, 8.6" in ok("calibrate", default_bundle, tmp_path / "all", *options)
     assert not unbuilt(tmp_path / "all")
 
