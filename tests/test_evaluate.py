@@ -46,7 +46,9 @@ def test_one_pass_enrols_the_first_photos_of_every_second_class():
 
 def test_the_figures_are_what_they_are_called():
     assert auroc(np.array([3, 2, 1]), np.array([2, 0])) == pytest.approx(4.5 / 6)
-    assert calibration_error(np.array([0.9, 0.9, 0.3, 0.3]), np.array([1, 0, 1, 0])) == pytest.approx(0.3)
+    sure, right = np.array([0.9, 0.9, 0.3, 0.3]), np.array([1, 0, 1, 0])
+    assert calibration_error(sure, right, np.ones(4, bool)) == pytest.approx(0.3)
+    assert calibration_error(sure[:2], right[:2], np.array([True, False])) == pytest.approx(0)  # one stranger in ten
     plan = Plan(way=2, episodes=2, n_queries=2)
     answers = [np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1])]
     episodes = draw_episodes(plan, CLASSES, None, [])

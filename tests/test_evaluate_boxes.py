@@ -66,7 +66,7 @@ def by_pycocotools(outcomes, *, blind):
     }
     truth.createIndex()
     found = entries(
-        (image, one.best, one.box, {"score": one.objectness if blind else one.confidence})
+        (image, one.best, one.box, {"score": one.objectness * (1 if blind else one.confidence)})
         for image, own in numbered
         for one in own.found
     )

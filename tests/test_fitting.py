@@ -9,13 +9,14 @@ from twinshot.arrays import unit
 from twinshot.bundle.manifest import Semantics
 from twinshot.encoders.embeddings import COLOUR_DIM, EmbeddedPhoto, Embeddings, whole_views
 from twinshot.encoders.support import Support
+from twinshot.search.calibration import fit_sharpness
 from twinshot.search.fitting import Sample, semantics_of
 from twinshot.search.holdout import HeldOut
 from twinshot.search.index import Fitted, Index
-from twinshot.search.metric import SHRINKAGE, WHITE_BIN, colour_weight, fit_metric, worth_adapting
+from twinshot.search.metric import SHRINKAGE, WHITE_BIN, fit_metric, worth_adapting
 from twinshot.search.names import uncentred
-from twinshot.search.sharpness import fit_sharpness
 from twinshot.search.threshold import Goal
+from twinshot_evaluation.outcomes import calibration_error
 from twinshot_training.fitting.scoring import PAIRED
 
 DIM = 96
@@ -54,11 +55,10 @@ def fitted(model):
     def fit(classes, *, adapt=True, **aim):
         goal, counts = Goal(**aim), [len(one.photos) for one in classes]
         sample = Sample(spec, SPACE, np.flatnonzero(counts).tolist(), classes.__getitem__)
-        found = sample.fit(goal, len(classes), adapt=adapt)
+        found = sample.fit(adapt=adapt)
         rows = [one.rows(unit(one.prototype if one.photos else one.semantics)[None]) for one in classes]
-        own = Fitted(found.fit, SPACE, lambda at: whole_views(classes[at].photos))
-        index = Index.of(spec, found.metric, rows, counts, own, semantics_of(classes, DIM))
-        return index, sample.threshold(index, goal, found.known, Embeddings.concatenate([], DIM))
+        index = Index.of(spec, found.metric, rows, counts, Fitted(found.fit, SPACE), semantics_of(classes, DIM))
+        return index, sample.calibrate(index, found.held, goal, Embeddings.concatenate([], DIM))
 
     return fit
 
@@ -79,7 +79,7 @@ def test_the_metric_whitens_the_shrunk_covariance_with_few_rows_or_many(count):
     groups = [whole_views(own).matrix() * (np.arange(DIM + COLOUR_DIM) < DIM) for own in photos]
     within = np.concatenate([rows - rows.mean(axis=0) for rows in groups])
     covariance, identity = within.T @ within, np.eye(DIM + COLOUR_DIM)
-    floor = SHRINKAGE * (1 + 100 / (8 * count - 8)) * np.trace(covariance) / len(identity)
+    floor = SHRINKAGE * np.trace(covariance) / len(identity)
     directions = fit_metric(photos).directions
     matrix = identity - directions.T @ directions
     np.testing.assert_allclose(matrix @ (covariance / floor + identity) @ matrix, identity, atol=0.03)
@@ -91,13 +91,12 @@ def test_a_few_unrelated_classes_are_not_adapted_to():
     assert not worth_adapting([[EmbeddedPhoto(Embeddings(row[None], GREY[None]))] for row in shop.own])
 
 
-def test_colour_counts_where_classes_keep_it_and_not_in_studio_pictures():
-    def photo(*bins):
-        return EmbeddedPhoto(Embeddings(np.ones((len(bins), DIM), np.float32), np.eye(COLOUR_DIM)[list(bins)]))
+def test_colour_counts_most_where_its_variation_is_shown_and_not_in_studio_pictures():
+    def colour(*bins):
+        views = [np.eye(COLOUR_DIM, dtype=np.float32)[[bin_ or at for bin_ in bins]] for at in range(10, 16)]
+        return fit_metric([[EmbeddedPhoto(Embeddings(np.ones((len(bins), DIM), np.float32), own))] for own in views])
 
-    steady = colour_weight([[photo(at), photo(at)] for at in range(10, 16)])
-    varying = colour_weight([[photo(at), photo(at + 20)] for at in range(10, 16)])
-    assert steady > varying > colour_weight([[photo(WHITE_BIN, at)] for at in range(10, 16)]) == 0
+    assert colour(None, None).colour > colour(None).colour > colour(WHITE_BIN, None).colour == 0
 
 
 def test_centring_can_be_undone():
@@ -135,16 +134,47 @@ def test_an_answer_does_not_depend_on_its_batch(fitted):
     np.testing.assert_allclose(index.search(queries, 3).scores, alone, atol=1e-3)
 
 
-def test_the_default_threshold_refuses_strangers_of_the_same_kind_and_says_so(fitted):
-    shop = Shop(60)
-    index, threshold = fitted(shop.classes([5] * 30))
-    kept, let_in = (
-        np.mean(index.search(shop.queries(classes)[0]).scores[:, 0] > threshold.value)
-        for classes in (range(30), range(30, 60))
-    )
-    assert kept > 0.9
-    assert let_in < 0.3
-    assert (threshold.kept, threshold.let_in) == pytest.approx((kept, let_in), abs=0.1)
+def passing(index, threshold, queries):
+    return np.mean(index.search(queries).scores[:, 0] > threshold.value)
+
+
+@pytest.mark.parametrize("noise", [0.3, 0.6, 0.9])
+@pytest.mark.parametrize("count", [2, 5, 20])
+def test_the_default_keeps_known_objects_and_refuses_another_domain_and_its_shares_hold(fitted, noise, count):
+    shop = Shop(40, noise)
+    index, threshold = fitted(shop.classes([count] * 20))
+    kept, let_in = (passing(index, threshold, shop.queries(classes)[0]) for classes in (range(20), range(20, 40)))
+    assert kept > (0.85 if count == 2 else 0.9)
+    for share, true in ((threshold.kept, kept), (threshold.let_in, let_in)):
+        assert share.range[0] - 0.02 <= true <= share.range[1] + 0.02  # the queries are a sample too
+    assert passing(index, threshold, Embeddings(shop.random(200), np.tile(GREY, (200, 1)))) <= 0.02
+
+
+def test_one_photo_a_class_keeps_known_objects_and_promises_no_share(fitted):
+    shop = Shop(20, noise=0.6)
+    index, threshold = fitted(shop.classes([1] * 20))
+    assert passing(index, threshold, shop.queries(range(20))[0]) > 0.88
+    assert threshold.kept is None
+
+
+def test_confidence_is_the_chance_of_being_right_where_one_query_in_ten_is_a_stranger(fitted):
+    shop = Shop(60, noise=1.2)
+    index, _ = fitted(shop.classes([10] * 30))
+    queries, truth = shop.queries(range(60))
+    ranking = index.search(queries)
+    right, sure = ranking.classes[:, 0] == truth, ranking.confidences[:, 0]
+    assert 0.5 < right[truth < 30].mean() < 0.99
+    assert calibration_error(sure, right, truth < 30) < 0.08
+    assert np.mean(sure[truth >= 30] >= 0.8) < 0.3
+
+
+def test_a_class_of_zeros_matches_nothing_even_alone(model):
+    shop, nothing = Shop(3), Embeddings.colourless(np.zeros((1, DIM), np.float32))
+    spec, queries = replace(model.spec, dim=DIM), shop.queries(range(3))[0]
+    beside = Index.of(spec, None, [nothing, whole_views(shop.photos(0, 2))], [0, 2]).search(queries, 2)
+    assert (beside.classes[:, 0] == 1).all()
+    assert not beside.confidences[:, 1].any()
+    assert not Index.of(spec, None, [nothing], [0]).search(queries).confidences.any()
 
 
 @pytest.mark.parametrize("keep", [0.5, 0.9])
@@ -169,4 +199,4 @@ def test_sharpness_is_learnt_from_which_answers_were_right(truth):
     generator = np.random.default_rng(0)
     leads = generator.exponential(2, 3000)
     held = HeldOut(np.stack([leads, 0 * leads], axis=1), generator.random(3000) < 1 / (1 + np.exp(-truth * leads)))
-    assert fit_sharpness(held, 1.0) == pytest.approx(1.15 * truth, rel=0.15)
+    assert fit_sharpness(held, 1.0) == pytest.approx(truth, rel=0.15)

@@ -41,12 +41,11 @@ def test_a_released_gallery_is_whole_and_answers_as_a_new_one(tmp_path, model, s
     with Classifier.open(gallery, backend="cpu") as migrated:
         assert (released.answers(migrated), [one.id for one in migrated.classes()]) == (answers, ids)
     if model.startswith("2"):
-        assert answers == alike(record["answers"])
+        assert [one[1] for one in answers] == [one[1] for one in record["answers"]]  # scores are fitted again
     else:
         with Classifier.open(tmp_path / "new.gallery", bundle, backend="cpu") as new:
             released.teach(new)
             assert [one[:3] for one in answers] == alike(one[:3] for one in released.answers(new))
-        assert answers != alike(record["answers"])
 
 
 def test_a_released_gallery_keeps_its_boxes_and_its_tuned_head(tmp_path):

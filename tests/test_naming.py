@@ -33,7 +33,7 @@ def namer(taught, answers=()):
     """It knows the `taught` labels by their likeness, and the backbone gives the `answers`, and then "egg"."""
     asked, left = [], iter(answers)
 
-    def search(views, top):
+    def search(views, top, sizes):
         asked.extend(views)
         label = next(left, "egg")
         return [Prediction(None, label, label, 20.0, 1.0, ())]

@@ -98,7 +98,7 @@ class Backbone:
         self.taught_boxes = lambda: taught and ([one for one, _ in taught], np.array([one for _, one in taught], float))
         self.check_open, self.view, self.embed = lambda: None, lambda crop, box: crop, list
 
-    def search(self, crops, top):
+    def search(self, crops, top, sizes):
         self.seen += len(crops)
         labels = ["egg" if one[0, 0, 0] == 200 else None for one in crops]
         return [Prediction(None, label, "egg", self.score if label else -5, 0.99, ()) for label in labels]

@@ -113,6 +113,10 @@ def test_an_answer_is_corrected_from_its_picture_or_from_the_queue(service, scen
     assert (service.get("/review").json(), service.get("/rejects").json()) == ([], [])
 
 
+def alike(answer):
+    return {name: pytest.approx(value, abs=1e-3) for name, value in answer.items()}
+
+
 def test_a_preview_of_the_threshold_is_what_setting_it_gives(service, photos, gallery):
     assert service.get("/threshold/preview?keep=0.9").status_code == 400
     for label in ("cat", "rocket"):
@@ -124,8 +128,8 @@ def test_a_preview_of_the_threshold_is_what_setting_it_gives(service, photos, ga
         before = gallery.read_bytes()
         preview = service.get("/threshold/preview", params=aim).json()
         assert gallery.read_bytes() == before
-        assert service.put("/threshold", json=aim or {"default": True}).json() == pytest.approx(preview, abs=1e-3)
-    assert preview == pytest.approx(default, abs=1e-3)
+        assert service.put("/threshold", json=aim or {"default": True}).json() == alike(preview)
+    assert preview == alike(default)
 
 
 def test_bad_requests_get_one_line_and_change_nothing(service, scene, gallery):

@@ -46,10 +46,10 @@ def test_a_share_to_keep_is_set_shown_and_replaced(classifier, colours, ok, tmp_
     default, gallery = classifier.threshold, tmp_path / "shop.gallery"
     assert classifier.set_threshold(keep=0.99) < classifier.set_threshold(keep=0.5)
     shown = json.loads(ok("gallery", "threshold", gallery, "--json"))
+    assert shown["kept_range"][0] < shown["kept"] < shown["kept_range"][1]
     assert (shown["keep"], shown["fixed"], shown["kept"]) == (0.5, False, pytest.approx(0.5, abs=0.1))
-    assert "keeps about 100% of known objects, and lets in about 100%" in ok(
-        "gallery", "threshold", gallery, "--value", -100
-    )
+    said = ok("gallery", "threshold", gallery, "--value", -100)
+    assert "keeps about 100% (100% to 100%) of known objects, and lets in about 100% (90% to 100%)" in said
     classifier.enroll("one more", colours[0])
     assert (classifier.threshold, classifier.threshold_info().keep) == (-100, None)
     assert classifier.set_threshold(reset=True) != -100

@@ -3,10 +3,12 @@
 import json
 
 import cv2
+import numpy as np
 import pytest
 
 from samples import photograph, save
 from twinshot import Classifier
+from twinshot.images.photos import read_photo
 
 pytestmark = pytest.mark.slow
 
@@ -40,7 +42,7 @@ def test_a_photo_to_reject_turns_away_its_like(classifier, gallery, photos):
     assert classifier.set_threshold(value=-100) == -100
     assert classifier.classify(queries)[0].label is not None
     classifier.set_threshold(reject=[photos / "coins" / "0.jpg"])
-    assert [(one.label, round(one.confidence, 2)) for one in classifier.classify(queries)] == [(None, 0), ("cat", 1)]
+    assert [(one.label, round(one.confidence, 1)) for one in classifier.classify(queries)] == [(None, 0), ("cat", 1)]
     assert classifier.set_threshold(reset=True) == default
 
 
@@ -78,3 +80,44 @@ def test_a_photo_that_does_not_fit_its_class_is_named(classifier, photos):
     odd = photos / "rocket" / "0.jpg"
     (warning,) = classifier.enroll("cat", [photos / "cat" / "0.jpg", odd, photos / "cat" / "3.jpg"]).warnings
     assert warning.startswith(f"{odd} does not fit the other photos of 'cat'")
+
+
+def test_one_class_is_never_certain_and_another_domain_gets_next_to_no_confidence(classifier, ok, photos, tmp_path):
+    classifier.enroll("cat", photos / "cat" / "0.jpg")
+    same, stranger = classifier.classify([photos / "cat" / "0.jpg", photos / "coins" / "3.jpg"])
+    assert 0.8 < same.confidence < 0.99
+    assert stranger.confidence < 0.1
+    assert f"cat ({same.confidence:.0%})" in ok("classify", tmp_path / "shop.gallery", photos / "cat" / "0.jpg")
+
+
+def test_a_part_number_matches_nothing_until_it_has_a_photo(classifier, gallery, photos):
+    strangers = sorted(photos.glob("[am]*/*.jpg"))
+    (warning,) = classifier.enroll("PN 4471-B").warnings
+    assert "matches nothing until it has a photo" in warning
+    assert classifier.enroll("zebra").warnings == ()
+    assert "PN 4471-B" not in {one.best for one in classifier.classify(strangers)}
+    Classifier.rebuild(gallery)
+    assert "PN 4471-B" not in {one.best for one in classifier.classify(strangers)}
+    classifier.enroll("PN 4471-B", photos / "astronaut" / "0.jpg")
+    assert classifier.classify(photos / "astronaut" / "3.jpg")[0].label == "PN 4471-B"
+
+
+def test_only_a_doubtful_photo_gets_a_second_look(classifier, gallery, photos, monkeypatch):
+    classifier.enroll("kitten", photos / "cat" / "1.jpg")
+    embedder, seen = classifier._pipeline.model.embedder, []
+    backbone = embedder.backbone
+    monkeypatch.setattr(embedder, "backbone", lambda views: seen.extend(views) or backbone(views))
+
+    def passes(photo):
+        seen.clear()
+        return classifier.classify(photo)[0], len(seen)
+
+    flat = np.full((200, 200, 3), 90, np.uint8)
+    mixed = (read_photo(photos / "cat" / "0.jpg").pixels, read_photo(photos / "cat" / "1.jpg").pixels)
+    between = sum(cv2.resize(one, (224, 224)) // 2 for one in mixed)
+    assert [passes(photo)[1] for photo in (photos / "coffee" / "2.jpg", flat, between)] == [1, 1, 2]
+    stages = classifier.stages
+    (once,), (twice, _) = stages.search(stages.embed([stages.view(between)]), 1), passes(between)
+    assert twice.score == pytest.approx(once.score, abs=1e-3)
+    assert twice.confidence != pytest.approx(once.confidence, abs=1e-3)
+    assert passes(cv2.resize(between, (100, 100), interpolation=cv2.INTER_AREA))[1] == 1

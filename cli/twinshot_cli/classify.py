@@ -35,7 +35,6 @@ def classify(
     finder, failed, announced = Finder(), False, False
     with open_classifier(gallery, bundle, runtime) as classifier:
         top = top or (JSON_TOP if in_json else 1)
-        alone = len(classifier.classes()) == 1
         if boxes is None:
             answers = classifier.classify_each(finder.photos(paths), top=top)
         else:
@@ -47,14 +46,14 @@ def classify(
                 continue
             if not announced:
                 announce(classifier)
-                if alone:
+                if len(classifier.classes()) == 1:
                     console.log.info(_ONE_CLASS)
                 announced = True
             for prediction in answer:
                 if in_json:
                     console.result_json(as_json(prediction))
                 else:
-                    console.result(in_words(prediction, alone=alone))
+                    console.result(in_words(prediction))
     finder.report(listed=list_skipped)
     raise typer.Exit(int(failed))
 
@@ -69,9 +68,8 @@ def _each_box(
     yield from classifier.classify_each(list(boxed), boxes=list(boxed.values()), top=top)
 
 
-def in_words(prediction: Prediction, *, alone: bool = False) -> str:
-    """A class that is `alone` in its gallery always gets 100%, which would read as a verdict."""
-    ranked = [one.label if alone else f"{one.label} ({one.confidence:.0%})" for one in prediction.top]
+def in_words(prediction: Prediction) -> str:
+    ranked = [f"{one.label} ({one.confidence:.0%})" for one in prediction.top]
     subject = f"{prediction.path} {console.box_in_words(prediction.box)}" if prediction.box else prediction.path
     if prediction.metadata:
         ranked[0] += f" [{console.metadata_in_words(prediction.metadata)}]"

@@ -133,10 +133,13 @@ def threshold(
     if info.keep:
         origin = f"to keep {100 * info.keep:g}% of known objects, fitted on {info.fitted_on}"
     console.result(f"Threshold {info.threshold:.3f} ({origin}), with {count(info.rejects, 'photo')} to reject")
-    kept = "an unknown share" if info.kept is None else f"about {info.kept:.0%}"
-    let_in = "an unknown share" if info.let_in is None else f"about {info.let_in:.0%}"
+    kept, let_in = _share(info.kept, info.kept_range), _share(info.let_in, info.let_in_range)
     console.result(f"It keeps {kept} of known objects, and lets in {let_in} of strangers of the same kind")
     if info.kept is None:
         log.info("To measure what is kept, give some classes a second photo.")
     if info.let_in is None:
         log.info("To measure what is let in, add photos with --reject.")
+
+
+def _share(estimate: float | None, likely: tuple[float, float] | None) -> str:
+    return "an unknown share" if likely is None else f"about {estimate:.0%} ({likely[0]:.0%} to {likely[1]:.0%})"

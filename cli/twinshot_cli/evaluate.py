@@ -22,7 +22,9 @@ _LINES = {
     "photo_recall": "recall of the other classes",
     "photo_recall_with_photos_for_all": "the same, with photos for all",
     "known_kept": "known queries kept",
+    "kept_foretold": "the same, as the gallery foretold it",
     "false_accepts": "strangers accepted",
+    "sure_false_accepts": "strangers accepted with a confidence of 80% or more",
     "kept_at_5": "known kept where 5% of these strangers get in",
 }
 _FOR_INSPECTION = ("bundle", "folder", "inspect", "first", "masks", "false_alarms", "draw", "as_json", "list_skipped")

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from twinshot.arrays import Array
+from twinshot.options import DOUBTFUL_BELOW
+from twinshot.search.confidence import STRANGERS
 from twinshot_evaluation.episodes import UNKNOWN, Episode, Plan
 
 CALIBRATION_BINS = 15
@@ -20,6 +22,8 @@ class Scored:
     confidences: Array
     accepted: Array
     impostors: Array
+    foretold: float | None = None
+    """The share of known objects that the gallery said that it would keep."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +44,11 @@ def auroc(known: Array, strangers: Array) -> float:
     return float(below.mean() / (2 * len(strangers)))
 
 
-def calibration_error(confidences: Array, right: Array) -> float:
+def calibration_error(confidences: Array, right: Array, known: Array) -> float:
+    """Strangers, if there are any, are weighed to be one query in ten, as confidences assume."""
     bins = np.minimum((confidences * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
-    return float(np.abs(np.bincount(bins, confidences - right)).sum() / len(right))
+    weights = np.where(known, (1 - STRANGERS) / max(known.sum(), 1), STRANGERS / max((~known).sum(), 1))
+    return float(np.abs(np.bincount(bins, weights * (confidences - right))).sum() / weights.sum())
 
 
 def interval(hits: list[Array]) -> float:
@@ -92,10 +98,13 @@ def summarise(plan: Plan, outcomes: list[Outcome]) -> dict[str, Any]:
         scores, confidences, accepted = (
             np.concatenate([getattr(part, name) for part in scored]) for name in ("scores", "confidences", "accepted")
         )
-        summary["ece"] = round(calibration_error(confidences[known], np.concatenate(ours)), 4)
+        right = np.concatenate([outcome.best for outcome in outcomes]) == np.concatenate(truths)
+        summary["ece"] = round(calibration_error(confidences, right, known), 4)
         summary["known_kept"] = _percent([accepted[known]])
+        summary["kept_foretold"] = _percent([np.array([one.foretold]) for one in scored if one.foretold is not None])
         if not known.all():
             summary["false_accepts"] = _percent([accepted[~known]])
+            summary["sure_false_accepts"] = _percent([(accepted & (confidences >= DOUBTFUL_BELOW))[~known]])
             summary["auroc"] = round(auroc(scores[known], scores[~known]), 4)
             summary["kept_at_5"] = _percent([scores[known] > np.quantile(scores[~known], 0.95)])
             if CENTROID in rivals:

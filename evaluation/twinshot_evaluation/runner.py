@@ -10,14 +10,17 @@ import numpy as np
 
 from twinshot.arrays import Array, Floats, Progress, Tensors, no_progress, similarities, unit
 from twinshot.classify.model import Model
+from twinshot.classify.second_look import doubtful, has_detail, reconsidered
 from twinshot.datasets.tables import Table
 from twinshot.encoders.embedder import projected
-from twinshot.encoders.embeddings import EmbeddedPhoto, Embeddings, whole_views
+from twinshot.encoders.embeddings import EmbeddedPhoto, Embeddings
 from twinshot.encoders.semantics import describe
 from twinshot.encoders.support import Support
+from twinshot.errors import InputError
+from twinshot.images.photos import upright_size
 from twinshot.search.fitting import Sample, semantics_of
-from twinshot.search.index import Fitted, Index
-from twinshot.search.threshold import Goal, Rejection, refuse_too_few
+from twinshot.search.index import Fitted, Index, Ranking
+from twinshot.search.threshold import Goal, Rejection, Threshold, refuse_too_few
 from twinshot_evaluation.data.feature_cache import FeatureCache
 from twinshot_evaluation.data.feature_files import FeatureFiles
 from twinshot_evaluation.dcvae import DcvaeTrials
@@ -78,6 +81,9 @@ class _Runner:
         asked = [path for episode in episodes for path in episode.queries]
         features = ready_made or FeatureCache.of(model)
         self._outputs = self._trials.outputs = features.get([*enrolled, *asked, *rejects], enrolled, progress)
+        self._closer = features.closer() if isinstance(features, FeatureCache) else None
+        self._detailed = cache(self._has_detail)
+        self._closer_features: dict[Path, Floats] = {}
         self._views = {path: projected(outputs, model.bundle.space) for path, outputs in self._outputs.items()}
         self._rejects = self._whole_views(rejects).as_stored()
         self._pictured = cache(lambda label: model.augmenter.picture(self._semantics[label]))
@@ -95,6 +101,8 @@ class _Runner:
             semantics[label], warning = self._model.understand(
                 label, description, min(plan.shots) * (not plan.text_only)
             )
+            if semantics[label] is None and not min(plan.shots) * (not plan.text_only) and plan.recipe != "fast":
+                raise InputError(warning)
             warnings += [warning] if warning else []
         if warnings:
             log.warning("%s%s", warnings[0], f" {len(warnings) - 1} more classes are like it." * (len(warnings) > 1))
@@ -144,30 +152,46 @@ class _Runner:
         index, threshold = self._gallery(named, [self._class_rows(*pair) for pair in classes])
         substitutes = [self._substitutes(*pair) for pair in classes]
         for name in substitutes[0]:
-            ablations[name] = self._searched(index, named, [own[name] for own in substitutes], queries)
-        accepted, ranking = Rejection(index, threshold, self._rejects).judge(queries, index.search(queries, top=2))
+            other = self._with_synthetic(index, named, [own[name] for own in substitutes])
+            ablations[name] = self._judged(other, threshold.value, episode.queries, queries)[1].classes[:, 0]
+        accepted, ranking = self._judged(index, threshold.value, episode.queries, queries)
         best, scores = ranking.classes[:, 0], ranking.scores[:, 0]
         impostors = np.where(best == episode.truth, ranking.scores[:, -1], scores)
-        return best, Scored(scores, ranking.confidences[:, 0], accepted, impostors), ablations
+        foretold = threshold.kept.estimate if threshold.kept else None
+        return best, Scored(scores, ranking.confidences[:, 0], accepted, impostors, foretold), ablations
 
-    def _searched(self, index: Index, supports: list[Support], synthetic: list[Floats], queries: Embeddings) -> Array:
-        """Each query's class, in the gallery of `index` with other synthetic features."""
+    def _judged(
+        self, index: Index, threshold: float, paths: Sequence[Path], queries: Embeddings
+    ) -> tuple[Array, Ranking]:
+        """With the second look that `classify` takes at a doubtful photo."""
+        ranking = index.search(queries, top=2)
+        again = {at: paths[at] for at in np.flatnonzero(doubtful(ranking)).tolist() if self._detailed(paths[at])}
+        if self._closer and (missing := [path for path in again.values() if path not in self._closer_features]):
+            for path, outputs in self._closer.get(missing).items():
+                self._closer_features[path] = projected(outputs, self._model.bundle.space).features[0]
+        seen = {at: self._closer_features[path] for at, path in again.items()}
+        return Rejection(index, threshold, self._rejects).judge(queries, reconsidered(index, queries, ranking, seen))
+
+    def _has_detail(self, path: Path) -> bool:
+        """Ready-made features have no photo to look at again."""
+        return self._closer is not None and has_detail(upright_size(path)[0], self._model.spec.preprocessing)
+
+    def _with_synthetic(self, index: Index, supports: list[Support], synthetic: list[Floats]) -> Index:
+        """The gallery of `index` with other synthetic features."""
         spec, fit = self._model.spec, index.fitted.fit
         fitted = replace(index.fitted, fit=fit if len(synthetic[0]) else replace(fit, names_mislead=False))
         rows = [support.rows(own) for support, own in zip(supports, synthetic, strict=True)]
         semantics = semantics_of(supports, spec.dim) if spec.semantics.paired else None
-        other = Index.of(spec, index.metric, rows, index.n_photos.tolist(), fitted, semantics)
-        return other.search(queries).classes[:, 0]
+        return Index.of(spec, index.metric, rows, index.n_photos.tolist(), fitted, semantics)
 
-    def _gallery(self, supports: list[Support], rows: list[Embeddings]) -> tuple[Index, float]:
+    def _gallery(self, supports: list[Support], rows: list[Embeddings]) -> tuple[Index, Threshold]:
         """The index and the threshold of a new gallery that has enrolled these classes."""
         spec, space, counts = self._model.spec, self._model.bundle.space, [len(one.photos) for one in supports]
         goal = Goal(self._plan.keep, self._plan.false_accept)
         if goal.keep is not None:
             refuse_too_few(counts)
         sample = Sample(spec, space, np.flatnonzero(counts).tolist(), supports.__getitem__)
-        found = sample.fit(goal, len(counts), adapt=self._plan.adapt, insist=self._plan.recipe == "joint")
-        fitted = Fitted(found.fit, space, lambda at: whole_views(supports[at].photos))
+        found = sample.fit(adapt=self._plan.adapt, insist=self._plan.recipe == "joint")
         semantics = semantics_of(supports, spec.dim) if spec.semantics.paired else None
-        index = Index.of(spec, found.metric, rows, counts, fitted, semantics)
-        return index, sample.threshold(index, goal, found.known, self._rejects).value
+        index = Index.of(spec, found.metric, rows, counts, Fitted(found.fit, space), semantics)
+        return index, sample.calibrate(index, found.held, goal, self._rejects)

@@ -3,6 +3,7 @@
 from twinshot.arrays import Pixels, Progress
 from twinshot.bundle.engines import write_engines
 from twinshot.classifier import Classifier
+from twinshot.classify.photos import Query
 from twinshot.datasets.box_files import LabelledBox, LabelledPhoto, read_boxes
 from twinshot.detect.objects import Detected
 from twinshot.detect.options import DetectOptions
@@ -89,6 +90,7 @@ __all__ = [
     "Prediction",
     "Progress",
     "Proposal",
+    "Query",
     "ReviewQueue",
     "Revision",
     "RuntimeOptions",

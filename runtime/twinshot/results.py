@@ -22,8 +22,9 @@ class Prediction:
     """The answer for a picture or a box. `label` is None when the object is unknown.
 
     `best` is the nearest class regardless. A higher `score` is more surely known. `confidence` is the probability that
-    `best` is right. `path` is None for bytes and arrays. `box` is the part of the picture that was asked about, if one
-    was. `metadata` is that of the class `label`, so an unknown object has none.
+    `best` is right, where the object may also be of no class. `path` is None for bytes and arrays. `box` is the part of
+    the picture that was asked about, if one was. `metadata` is that of the class `label`, so an unknown object has
+    none.
     """
 
     path: str | None
@@ -38,9 +39,9 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Detection:
-    """An object in a picture. `label`, `best`, `score`, `top` and `metadata` are those of its box's `Prediction`.
+    """An object in a picture. `objectness` is the probability that the box holds an object at all.
 
-    `objectness` is the probability that the box holds an object, and `confidence` that it does and `best` is right.
+    The other fields are those of the box's `Prediction`.
     """
 
     box: Box
@@ -126,7 +127,8 @@ class ThresholdInfo:
     """The threshold for unknown objects. `keep`, `false_accept` and `fixed` say what you asked for.
 
     `fitted_on` names the evidence, and `rejects` counts the photos to reject. `kept` and `let_in` are the shares of
-    known objects and of strangers that pass, or None if the stored photos are too few to tell.
+    known objects and of strangers that pass, or None if the stored photos are too few to tell. Each comes with the
+    range in which the share of new photos is likely to lie.
     """
 
     threshold: float
@@ -137,6 +139,8 @@ class ThresholdInfo:
     keep: float | None
     kept: float | None
     let_in: float | None
+    kept_range: tuple[float, float] | None = None
+    let_in_range: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)

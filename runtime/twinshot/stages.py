@@ -8,7 +8,7 @@ import numpy as np
 
 from twinshot.arrays import Floats, Pixels, Progress, no_progress
 from twinshot.classify.crops import crop_queries
-from twinshot.classify.photos import predict, read_query
+from twinshot.classify.photos import Query, classify_queries, predict, read_query
 from twinshot.classify.pipeline import Pipeline
 from twinshot.detect.finder import BoxFinder
 from twinshot.detect.options import DetectOptions
@@ -19,6 +19,7 @@ from twinshot.images.photos import decode_stored
 from twinshot.options import RuntimeOptions
 from twinshot.results import Box, Prediction
 from twinshot.review.queue import ReviewQueue
+from twinshot.search.sizes import box_size
 
 _MOST_SCENES = 16
 
@@ -50,12 +51,26 @@ class Stages:
         model = self._pipeline().model
         return (read_query(model, pixels) if box is None else crop_queries(model, pixels, [box])[0]).view
 
+    def query(self, pixels: Pixels) -> Query:
+        """A whole picture, ready for `classify`."""
+        return read_query(self._pipeline().model, pixels)
+
+    def classify(self, queries: Sequence[Query], top: int) -> list[Prediction]:
+        """`embed` and `search`, with a second look at each picture that lies between two classes."""
+        return classify_queries(self._pipeline(), queries, top)
+
     def embed(self, views: Sequence[Pixels]) -> Embeddings:
         return self._pipeline().model.embedder.embed(views)
 
-    def search(self, embeddings: Embeddings, top: int) -> list[Prediction]:
-        """The answers of the gallery as it is now."""
-        return predict(self._pipeline(), embeddings, [None] * len(embeddings), top)
+    def search(self, embeddings: Embeddings, top: int, sizes: Sequence[float] | None = None) -> list[Prediction]:
+        """The answers of the gallery as it is now. `sizes` are from `size_of`, for the views of boxes."""
+        given = None if sizes is None else np.array(sizes)
+        return predict(self._pipeline(), embeddings, [None] * len(embeddings), top, given)
+
+    @staticmethod
+    def size_of(box: Box, width: int, height: int) -> float:
+        """The size of a box in a frame of these sides, as a search takes it."""
+        return box_size(box, width, height)
 
     def load_detector(self, progress: Progress = no_progress) -> None:
         """Tune the detector, unless it is current, and run each graph that finds and names an item once."""

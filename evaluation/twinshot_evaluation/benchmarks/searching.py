@@ -35,5 +35,5 @@ def agreement(pipeline: Pipeline, queries: Embeddings) -> Agreement:
     with pipeline.gallery.reading():
         pipeline.indexed.refresh()
         index = pipeline.indexed.index
-        agreed = int((index.search(queries).classes == index.search(queries, shortlist=len(index)).classes).sum())
+        agreed = int((index.search(queries).classes == index.search(queries, top=len(index)).classes[:, :1]).sum())
     return Agreement(len(index), len(queries), agreed)

@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from twinshot.arrays import Floats, Pixels, Progress, no_progress
 from twinshot.bundle.folder import BACKBONE
 from twinshot.classify.model import Model
+from twinshot.classify.second_look import CLOSER, closer
 from twinshot.encoders.colour import colours
 from twinshot.encoders.embeddings import Embeddings
 from twinshot.errors import InputError, reason
@@ -44,6 +45,10 @@ class FeatureCache:
         return cls(
             spec.identities.backbone, arithmetic, spec.preprocessing, model.embedder.backbone, model.options.bit_depth
         )
+
+    def closer(self) -> "FeatureCache":
+        """The same, for the second look at each photo."""
+        return replace(self, arithmetic=f"{self.arithmetic} at {CLOSER}", embed=lambda views: self.embed(closer(views)))
 
     def get(
         self, paths: Sequence[Path], cropped: Collection[Path] = (), progress: Progress = no_progress

@@ -30,7 +30,7 @@ class Outcome:
     def of_class(self, label: str, *, accepted: bool) -> Matching:
         """An object goes to its nearest class, or with `accepted` only to the class that the threshold lets it have."""
         own = [one for one in self.found if (one.label if accepted else one.best) == label]
-        return match([one.box for one in own], [one.confidence for one in own], self.truths(label))
+        return match([one.box for one in own], [one.confidence * one.objectness for one in own], self.truths(label))
 
     def truths(self, label: str) -> list[LabelledBox]:
         return [one for one in self.photo.objects if one.label == label]

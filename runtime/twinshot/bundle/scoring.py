@@ -1,4 +1,4 @@
-"""From similarities to scores, confidences and thresholds, with constants fitted on validation classes."""
+"""From similarities to scores and thresholds, with constants fitted on validation classes."""
 
 import math
 from collections.abc import Sequence
@@ -59,20 +59,6 @@ class Scoring:
         """Each class is one more chance for a stranger to get in, so each may let in fewer."""
         tail = 1 - (1 - false_accept) ** (1 / max(n_classes, 1))
         return float(np.interp(np.log(tail), np.log(self.tails), self.near))
-
-
-def confidences(scores: Array, sharpness: float = 1.0, of: Array | None = None) -> Array:
-    """Probabilities from (n_queries, n_classes) scores. What is left of 1 is the chance of a stranger.
-
-    `sharpness` multiplies each class's distance behind the best. `of` picks the columns to return for each query.
-    """
-    if sharpness != 1:
-        best = scores.max(axis=1, keepdims=True)
-        scores = best + np.float32(sharpness) * (scores - best)
-    shift = scores.max(axis=1, keepdims=True, initial=0)
-    odds = np.exp(scores - shift)
-    total = odds.sum(axis=1, keepdims=True, dtype=float) + scores.shape[1] * np.exp(-shift)
-    return np.asarray((odds if of is None else np.take_along_axis(odds, of, axis=1)) / total)
 
 
 def threshold_for(strangers: Array, false_accept: float) -> float:

@@ -16,6 +16,7 @@ from twinshot.images.in_memory import Channels
 from twinshot.images.photos import Image, Upload, read_photo
 from twinshot.options import whole_number
 from twinshot.results import Box, Prediction
+from twinshot.search.sizes import box_size
 
 _CROPS_AT_ONCE = 256
 _Crops = tuple[Iterable[Query], Sequence[Box]]
@@ -25,7 +26,9 @@ _Crops = tuple[Iterable[Query], Sequence[Box]]
 def crop_queries(model: Model, pixels: Pixels, boxes: Sequence[Box], path: str | None = None) -> list[Query]:
     height, width = pixels.shape[:2]
     checked = [checked_box(box, width, height, path or "the picture") for box in boxes]
-    return queries_of(model, [(path, crop(pixels, box, model.spec.preprocessing.size), False) for box in checked])
+    queries = queries_of(model, [(path, crop(pixels, box, model.spec.preprocessing.size), False) for box in checked])
+    sizes = [box_size(box, width, height) for box in checked]  # a second, closer look would cut the object off
+    return [replace(query, detailed=False, size=size) for query, size in zip(queries, sizes, strict=True)]
 
 
 def name_boxes(

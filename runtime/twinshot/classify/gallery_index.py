@@ -6,10 +6,10 @@ from dataclasses import asdict
 import numpy as np
 
 from twinshot.bundle.folder import Bundle
-from twinshot.bundle.records import parse
+from twinshot.classify.box_sizes import BoxSizes
 from twinshot.encoders.embeddings import Embeddings, whole_views
 from twinshot.encoders.support import Support
-from twinshot.search.fit import Fit
+from twinshot.search.fit import Fit, read_fit
 from twinshot.search.fitting import Sample
 from twinshot.search.index import Fitted, Index
 from twinshot.search.metric import Metric
@@ -30,22 +30,28 @@ def goal_of(settings: Settings) -> Goal:
     return Goal(settings["keep"], settings["false_accept"], settings["threshold"] if fixed else None)
 
 
+def is_fitted(settings: Settings) -> bool:
+    return read_fit(settings["fit"]) is not None
+
+
 class GalleryIndex:
     """`ids`, `labels` and `metadata` are by position in `index`. All hold only in a transaction, after `refresh`.
 
-    A gallery's file holds what was fitted to it: the metric, the trust in names and the threshold. Where it holds
+    A gallery's file holds what was fitted to it: the metric, the calibration and the threshold. Where it holds
     none, as when it is of an old format, the same is fitted here and kept in memory.
     """
 
     def __init__(self, gallery: Gallery, bundle: Bundle) -> None:
         self.gallery, self.bundle = gallery, bundle
+        self._box_sizes = BoxSizes(gallery)
         self._seen: tuple[int, int, int] | None = None
         self._fitted_in_memory: tuple[float | None, str | None] | None = None
         """The threshold and its source, where the file holds no fit."""
+        self._calibrated = False
 
     def refresh(self) -> None:
         self.catch_up()
-        if self.gallery.settings["fit"] is None and self._fitted_in_memory is None:
+        if not self._calibrated:
             self._fit()
 
     def catch_up(self) -> None:
@@ -59,8 +65,9 @@ class GalleryIndex:
             self._read_classes(since=seen[2])
         else:
             check_match(self.gallery, self.bundle)
-            self._fitted_in_memory = None
-            self._start_afresh(*_stored_fit(settings))
+            fit = read_fit(settings["fit"])
+            self._fitted_in_memory, self._calibrated = None, fit is not None
+            self._start_afresh(fit or Fit(), _stored_metric(settings))
         self._set_threshold(*self._fitted_in_memory or (settings["threshold"], settings["threshold_source"]))
         self._seen = now
 
@@ -68,7 +75,7 @@ class GalleryIndex:
         """Fit the gallery and store that, if it is due. Call this at the end of a write transaction."""
         settings = self.gallery.settings
         changes = (settings["revision"] or 0) - (settings["fitted_revision"] or 0)
-        if always or settings["fit"] is None or changes >= CHANGE_BETWEEN_FITS * self.gallery.classes.count():
+        if always or not is_fitted(settings) or changes >= CHANGE_BETWEEN_FITS * self.gallery.classes.count():
             self.catch_up()
             threshold, source = self._fit()
             _store_fit(settings, self.index.fitted.fit, self.index.metric)
@@ -84,19 +91,17 @@ class GalleryIndex:
             return Support(self.gallery.photos.embedded(self.ids[position]), semantics if semantics.any() else None)
 
         pictured = sorted(np.flatnonzero(self.index.n_photos).tolist(), key=self.labels.__getitem__)
-        return Sample(self.bundle.manifest, self.bundle.space, pictured, read)
+        return Sample(self.bundle.manifest, self.bundle.space, pictured, read, self._sizes)
 
     def _fit(self) -> tuple[float | None, str | None]:
         """Put a new fit in force, and return its threshold and that threshold's source."""
         seen, self._seen = self._seen, None
         sample, goal, ids = self.sample(), goal_of(self.gallery.settings), self.ids
-        found = sample.fit(goal, len(ids))
+        found = sample.fit()
         self._start_afresh(found.fit, found.metric)
-        self._fitted_in_memory = goal.value, None
-        if goal.value is None:
-            sample.positions = [self.positions[ids[position]] for position in sample.positions]
-            chosen = sample.threshold(self.index, goal, found.known, self.rejects)
-            self._fitted_in_memory = chosen.value, chosen.source
+        sample.positions = [self.positions[ids[position]] for position in sample.positions]
+        chosen = sample.calibrate(self.index, found.held, goal, self.rejects)
+        self._fitted_in_memory, self._calibrated = (chosen.value, chosen.source), True
         self._set_threshold(*self._fitted_in_memory)
         self._seen = seen
         return self._fitted_in_memory
@@ -107,7 +112,7 @@ class GalleryIndex:
         self.metadata: list[dict[str, str]] = []
         self.positions: dict[int, int] = {}
         spec, photos = self.bundle.manifest, self.gallery.photos
-        self.index = Index(spec, metric, self._rows, Fitted(fit, self.bundle.space, self._wholes))
+        self.index = Index(spec, metric, self._rows, Fitted(fit, self.bundle.space, self._sizes))
         self.rejects = whole_views(photos.embedded(REJECTS), spec.dim)
         self._empty_frames = whole_views(photos.embedded(None, EMPTY), spec.dim)
         self._read_classes(since=None)
@@ -133,8 +138,8 @@ class GalleryIndex:
         self.threshold_source = source
         self.rejection = Rejection(self.index, threshold, Embeddings.concatenate([self.rejects, self._empty_frames]))
 
-    def _wholes(self, position: int) -> Embeddings:
-        return whole_views(self.gallery.photos.embedded(self.ids[position]))
+    def _sizes(self, position: int) -> list[float]:
+        return self._box_sizes.of(self.ids[position])
 
     def _rows(self, position: int) -> Embeddings:
         gallery, class_id = self.gallery, self.ids[position]
@@ -144,14 +149,11 @@ class GalleryIndex:
         return Support(photos).rows(gallery.classes.synthetic(class_id))
 
 
-def _stored_fit(settings: Settings) -> tuple[Fit, Metric | None]:
-    if (text := settings["fit"]) is None:
-        return Fit(), None
-    fit = parse(Fit, json.loads(text))
+def _stored_metric(settings: Settings) -> Metric | None:
     if (packed := settings["fit_metric"]) is None:
-        return fit, None
+        return None
     rows = unpack_embeddings([packed], settings.dim)
-    return fit, Metric(rows[:1], rows[1:].matrix(), settings["fit_colour"])
+    return Metric(rows[:1], rows[1:].matrix(), settings["fit_colour"])
 
 
 def _store_fit(settings: Settings, fit: Fit, metric: Metric | None) -> None:

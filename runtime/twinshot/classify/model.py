@@ -40,7 +40,10 @@ class Model:
         return embedded
 
     def understand(self, label: str, description: Description | None, n_photos: int) -> tuple[Floats | None, str]:
-        """A class's semantics, and a warning or the empty string. Without photos, they must be understood."""
+        """A class's semantics, and a warning or the empty string. Without photos, they must be read.
+
+        A class with neither photos nor semantics matches nothing.
+        """
         if not n_photos and not self.augmenter.reads_semantics:
             raise InputError(
                 f"The class {label!r} has no photos, which needs a DCVAE bundle: {self.bundle.path} holds "
@@ -51,6 +54,11 @@ class Model:
                 raise InputError(f"The class {label!r} would have neither photos nor text.")
             return None, ""
         read = self.semantics.encode(description)
+        if read.vector is not None and not n_photos and self.semantics.is_code(read.vector):
+            return None, (
+                f"{label!r} matches nothing until it has a photo: the model cannot picture {description!r}. "
+                "Give it a photo, or a text that says what it looks like."
+            )
         if read.vector is not None:
             return read.vector, f"{label!r}: {read.note}." if read.note else ""
         if not n_photos:

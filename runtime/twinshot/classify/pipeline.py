@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from twinshot.bundle.folder import BACKBONE, Bundle
-from twinshot.classify.gallery_index import GalleryIndex
+from twinshot.classify.gallery_index import GalleryIndex, is_fitted
 from twinshot.classify.model import Model
 from twinshot.errors import BundleError
 from twinshot.options import RuntimeOptions
@@ -82,7 +82,7 @@ class Pipeline:
                 check_match(self.gallery, self.model.bundle)
             bind(self.gallery, self.model.bundle)
             yield
-            if whole or not slight or self.gallery.settings["fit"] is None:
+            if whole or not slight or not is_fitted(self.gallery.settings):
                 self.indexed.refit(always=whole)
 
     def close(self) -> None:

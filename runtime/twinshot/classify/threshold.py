@@ -11,10 +11,11 @@ from twinshot.classify.pipeline import Pipeline
 from twinshot.errors import InputError
 from twinshot.options import finite_number
 from twinshot.results import ThresholdCost, ThresholdInfo
+from twinshot.search.calibration import Evidence
 from twinshot.search.threshold import (
     MIN_KNOWN,
-    Evidence,
     Goal,
+    Share,
     Threshold,
     check_keep,
     check_rate,
@@ -81,7 +82,6 @@ def fixed_threshold_warnings(gallery: Gallery, when: str) -> list[str]:
 @dataclass(frozen=True)
 class _Measured:
     version: str
-    keep: float | None
     evidence: Evidence
 
 
@@ -107,7 +107,7 @@ class ThresholdCosts:
             chosen = choose_threshold(index, goal, evidence)
             return self._info(goal, replace(self._cost(chosen.value, evidence), source=chosen.source))
 
-        return self._with_evidence(info, goal)
+        return self._with_evidence(info)
 
     def curve(self) -> list[ThresholdCost]:
         """From a threshold that lets everything in to one that keeps nothing. It is empty with too few photos."""
@@ -118,7 +118,8 @@ class ThresholdCosts:
                 return []
             scores = np.concatenate([*parts, [self._indexed.rejection.threshold]])
             values = np.linspace(scores.min() - 0.01, scores.max() + 0.01, CURVE_POINTS)
-            return [ThresholdCost(one.value, one.kept, one.let_in) for one in (self._cost(v, evidence) for v in values)]
+            costs = (self._cost(value, evidence) for value in values)
+            return [ThresholdCost(one.value, _estimate(one.kept), _estimate(one.let_in)) for one in costs]
 
         return self._with_evidence(costs)
 
@@ -127,25 +128,31 @@ class ThresholdCosts:
 
     def _info(self, goal: Goal, cost: Threshold) -> ThresholdInfo:
         rejects, fixed = len(self._indexed.rejects), goal.value is not None
+        shares = _estimate(cost.kept), _estimate(cost.let_in)
+        kept, let_in = (None if share is None else share.range for share in (cost.kept, cost.let_in))
         return ThresholdInfo(
-            cost.value, goal.false_accept, cost.source, rejects, fixed, goal.keep, cost.kept, cost.let_in
+            cost.value, goal.false_accept, cost.source, rejects, fixed, goal.keep, *shares, kept, let_in
         )
 
-    def _with_evidence(self, use: Callable[[Evidence], T], goal: Goal | None = None) -> T:
+    def _with_evidence(self, use: Callable[[Evidence], T]) -> T:
         """Holding photos out takes longest, and is done between two transactions, so that classifying goes on."""
         gallery, indexed = self._gallery, self._indexed
         with gallery.reading():
             indexed.refresh()
-            version, goal = gallery.version(), goal or goal_of(gallery.settings)
-            if self._measured and (self._measured.version, self._measured.keep) == (version, goal.keep):
+            version = gallery.version()
+            if self._measured and self._measured.version == version:
                 return use(self._measured.evidence)
             sample, metric, ids = indexed.sample(), indexed.index.metric, list(indexed.ids)
-        known = sample.fit(goal, len(ids), adapt=False, fixed=metric).known
+        held = sample.fit(adapt=False, fixed=metric).held
         with gallery.reading():
             indexed.refresh()
             if (gallery.version(), indexed.ids) != (version, ids):  # changed meanwhile: once more, and all in one
                 sample = indexed.sample()
-                known = sample.fit(goal, len(indexed.ids), adapt=False, fixed=indexed.index.metric).known
-            evidence = sample.evidence(indexed.index, known, indexed.rejects)
-            self._measured = _Measured(gallery.version(), goal.keep, evidence)
+                held = sample.fit(adapt=False, fixed=indexed.index.metric).held
+            evidence = sample.evidence(indexed.index, held, indexed.rejects)
+            self._measured = _Measured(gallery.version(), evidence)
             return use(evidence)
+
+
+def _estimate(share: Share | None) -> float | None:
+    return None if share is None else share.estimate

@@ -72,9 +72,7 @@ def _detected(pipeline: Pipeline, photo: Photo, top: int, options: DetectOptions
     (found,) = propose(pipeline, [photo.pixels], options)
     (named,) = name_boxes(pipeline, [(photo.path, photo.pixels, [one.box for one in found])], top)
     objects = [
-        Detection(
-            at.box, it.label, it.best, it.score, it.confidence * at.objectness, it.top, at.objectness, it.metadata
-        )
+        Detection(at.box, it.label, it.best, it.score, it.confidence, it.top, at.objectness, it.metadata)
         for at, it in zip(found, named, strict=True)
     ]
-    return Detected(photo.path, photo.pixels, sorted(objects, key=lambda one: -one.confidence))
+    return Detected(photo.path, photo.pixels, sorted(objects, key=lambda one: -one.confidence * one.objectness))

@@ -23,6 +23,8 @@ from twinshot.lazy import lazy
 
 REMEMBERED_TEXTS = 256
 """A class's text is read again with each further photo, and a text tower takes as long as the backbone."""
+CODES, CODE_LIKENESS = ("SKU-48213", "B-7720 xq"), 0.3
+"""Texts that mean nothing, and the cosine to them that most others of their kind exceed and real names seldom do."""
 
 
 def condition(vectors: Floats, space: Tensors) -> Floats:
@@ -45,6 +47,14 @@ class SemanticEncoder:
     def encode(self, description: Description) -> SemanticVector:
         """A class's condition for the heads."""
         return self._read_text(description) if isinstance(description, str) else self._read(description)
+
+    def is_code(self, vector: Floats) -> bool:
+        """Whether a text reads like a part number, which says nothing of how a thing looks."""
+        return self._bundle.manifest.semantics.kind == "text" and float(vector @ self._codes) > CODE_LIKENESS
+
+    @lazy
+    def _codes(self) -> Floats:
+        return unit(np.sum([np.asarray(self._read(code).vector) for code in CODES], axis=0))
 
     def check(self) -> dict[str, float]:
         """The error of the text encoder on its probe, if the bundle has one."""

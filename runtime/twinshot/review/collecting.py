@@ -67,7 +67,7 @@ class Collector:
         channels: Channels = "rgb",
     ) -> None:
         """Take a copy of the image if any of its answers is doubtful. This never raises, and never waits."""
-        if doubtful := [one for one in answers if one.label is None or one.top[0].confidence < self._below]:
+        if doubtful := [one for one in answers if one.label is None or one.confidence < self._below]:
             self._guarded(lambda: self._take(image, doubtful, path, channels))
 
     def catch_up(self) -> None:

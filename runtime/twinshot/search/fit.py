@@ -1,9 +1,28 @@
 """What a gallery has learnt from its own photos, besides its metric."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
+
+from twinshot.bundle.records import parse
 
 NAME_LEVEL = 0.13
 """The usual cosine between a photo and a name that fits it."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What scores mean in one gallery.
+
+    The best score of a known object has the mean `known` and the deviation `spread`, and that of a stranger of the
+    same kind the mean `strangers`. However high the score, the odds of such a stranger stay above the share `doubt`
+    of what they are at first. `sharpness` turns the differences between classes' scores into log odds.
+    """
+
+    known: float = 0.0
+    spread: float = 1.0
+    strangers: float = -1.0
+    doubt: float = 0.5
+    sharpness: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -11,16 +30,22 @@ class Fit:
     """`trust` in names, and their `anchoring`, run from 0 to 1.
 
     `name_level` is the usual cosine between a class's photos and its name, and `name_gap` how far that exceeds the
-    name's cosine to any photo. `name_only` is the score of a class without photos at that level. `tightness` is the
-    usual cosine between two photos of a class. `sharpness` multiplies the differences between scores before they
-    become confidences. Where `names_mislead`, the search passes over the synthetic features that a name has moved.
+    name's cosine to any photo. Where `names_mislead`, the search passes over the synthetic features that a name has
+    moved. A query whose plain cosine to its best class is below `unrelated` is of another domain. `size_spread` is
+    the deviation of the logarithm of a box's size within a class, or None where size tells no classes apart.
     """
 
     trust: float = 0.0
     anchoring: float = 1.0
     name_level: float = NAME_LEVEL
     name_gap: float = 0.0
-    name_only: float | None = None
-    tightness: float | None = None
-    sharpness: float = 1.0
     names_mislead: bool = False
+    unrelated: float = -1.0
+    size_spread: float | None = None
+    calibration: Calibration = field(default_factory=Calibration)
+
+
+def read_fit(text: str | None) -> Fit | None:
+    """None for no fit, and for one of an earlier release, which has no calibration and must be made again."""
+    fields = None if text is None else json.loads(text)
+    return None if fields is None or (isinstance(fields, dict) and "calibration" not in fields) else parse(Fit, fields)

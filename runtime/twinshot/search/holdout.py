@@ -33,7 +33,7 @@ def hold_out(classes: Sequence[Support], index_of: Callable[[list[Support]], Ind
     top = min(RIVALS, len(classes))
     scores, right = [np.empty((0, top))], [np.empty(0, bool)]
     for rest, owners, queries in _folds(classes):
-        ranking = index_of(rest).search(queries, top, shortlist=top)
+        ranking = index_of(rest).search(queries, top)
         scores.append(ranking.scores)
         right.append(ranking.classes[:, 0] == owners)
         if sum(map(len, right)) >= wanted:

@@ -1,26 +1,32 @@
 """The search: a shortlist of classes by their centres, then the exact kNN within each."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from twinshot.arrays import Array, Floats, Tensors, similarities
+from twinshot.arrays import Array, Floats, Tensors, similarities, unit
 from twinshot.bundle.manifest import ModelSpec
-from twinshot.bundle.scoring import closeness, confidences
+from twinshot.bundle.scoring import closeness
 from twinshot.encoders.embeddings import COLOUR_DIM, Embeddings
 from twinshot.encoders.support import centre_of
-from twinshot.search.fit import Fit
-from twinshot.search.metric import Metric, mean_cosine, search_vectors
-from twinshot.search.names import Pairing, name_terms
+from twinshot.search import strangers
+from twinshot.search.confidence import confidences
+from twinshot.search.fit import Calibration, Fit
+from twinshot.search.metric import Metric, search_vectors
+from twinshot.search.name_only import HANDICAP, NAME_SPREAD, Teachers, choose_teachers, level_among
+from twinshot.search.names import Pairing, emphasis, name_terms
 from twinshot.search.neighbours import Neighbours
+from twinshot.search.sizes import size_odds
 
 SHORTLIST = 32
-TIGHTNESS_WEIGHT = 1.0
-"""A class whose photos are much alike asks more of a query, by this much for each unit of cosine."""
+RIVALS = 16
+"""The best classes, against which a query's novelty is measured."""
 UNMOVED = 4
 """Of a class's synthetic features, the first one in this many owe nothing to its name."""
-_SCORES_AT_ONCE = 2**20
+NO_MATCH = -1000.0
+"""The score of a class that has neither a photo nor a name that the model can picture."""
+_QUERIES_AT_ONCE, _SCORES_AT_ONCE = 256, 2**20
 
 
 @dataclass(frozen=True)
@@ -34,11 +40,11 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Fitted:
-    """A gallery's own `fit`, with what applying it takes: the bundle's `space`, and each class's whole views."""
+    """A gallery's own `fit`, with what applying it takes: the bundle's `space`, and the sizes of each class's boxes."""
 
     fit: Fit = field(default_factory=Fit)
     space: Tensors = field(default_factory=dict)
-    wholes: Callable[[int], Embeddings] | None = None
+    sizes: Callable[[int], Sequence[float]] = lambda _: ()
 
 
 class Index:
@@ -55,10 +61,13 @@ class Index:
         self.neighbours = Neighbours(self._placed, self.k)
         self._load, self._n_synthetic = load, spec.recipes["fast"].n_synthetic
         self._pairing = pairing_of(spec, self.fitted.space, metric) if fitted else None
+        self._plain: Array = np.empty((0, spec.dim), np.float16)
+        """The centres without the metric. That of a class which matches nothing is zero."""
         self._names = np.empty((0, spec.dim if self._pairing else 0), np.float32)
         self._lines = np.empty((0, 6), np.float32)
         """Each class's scale and offset for its photos, then the two pairs of `name_terms`."""
-        self._demands: dict[int, float] = {}
+        self._sizes: dict[int, float] = {}
+        self._foreseen = True
 
     @classmethod
     def of(
@@ -86,70 +95,131 @@ class Index:
             self.centres, self._names, self._lines = (
                 np.pad(rows, ((0, more), (0, 0))) for rows in (self.centres, self._names, self._lines)
             )
+            self._plain = np.pad(self._plain, ((0, more), (0, 0)))
             self.n_photos = np.pad(self.n_photos, (0, more))
-        self.centres[positions], self.n_photos[positions] = search_vectors(centres, self.metric), n_photos
-        (scales, offsets), terms, fit = self.scoring.lines(n_photos), [np.zeros((len(positions), 4))], self.fitted.fit
+        matches = np.asarray(centres.features.any(axis=1))
+        self.centres[positions] = search_vectors(centres, self.metric) * matches[:, None]
+        self._plain[positions], self.n_photos[positions] = unit(centres.features), n_photos
+        (scales, offsets), terms = self.scoring.lines(n_photos), [np.zeros((len(positions), 4))]
         if self._pairing and semantics is not None:
-            pictured, weights = np.array(n_photos) > 0, self.scoring.name_weights(n_photos)
+            weights = self.scoring.name_weights(n_photos) * matches
             self._names[positions], *terms = name_terms(
-                self._pairing, fit, semantics, centres.features, pictured, weights
+                self._pairing, self.fitted.fit, semantics, centres.features, weights
             )
-            offsets = offsets if fit.name_only is None else np.where(pictured, offsets, fit.name_only)
-        self._lines[positions] = np.column_stack([scales, offsets, *terms])
+        self._lines[positions] = np.column_stack([scales * matches, np.where(matches, offsets, NO_MATCH), *terms])
+        self._foreseen = False
         for position in positions:
             self.neighbours.forget(position)
-            self._demands.pop(position, None)
+            self._sizes.pop(position, None)
+
+    def calibrate(self, calibration: Calibration) -> None:
+        self.fitted = replace(self.fitted, fit=replace(self.fitted.fit, calibration=calibration))
+        self._foreseen = False
 
     def search(
-        self, queries: Embeddings, top: int = 1, *, shortlist: int = SHORTLIST, without: Array | None = None
+        self,
+        queries: Embeddings,
+        top: int = 1,
+        *,
+        without: Array | None = None,
+        sizes: Array | None = None,
+        best: Array | None = None,
     ) -> Ranking:
-        """Rank the classes for each query, as if the class at its position in `without` were not there."""
-        size, step = min(max(shortlist, top), len(self) - (without is not None)), max(32, _SCORES_AT_ONCE // len(self))
-        parts = [slice(start, start + step) for start in range(0, len(queries), step)]
-        ranked = [self._rank(queries[part], size, top, None if without is None else without[part]) for part in parts]
+        """Rank the classes for each query, as if the class at its position in `without` were not there.
+
+        `sizes` are those of the queries' boxes, with NaN for a query that has none. `best` gives each query's best
+        score, where that is known already.
+        """
+        self._foresee()
+        size = min(max(SHORTLIST, top), len(self) - (without is not None))
+        step = min(max(SHORTLIST, _SCORES_AT_ONCE // len(self)), _QUERIES_AT_ONCE)
+        given = without, sizes, best
+        ranked = [
+            self._rank(queries[part], size, top, *(None if one is None else one[part] for one in given))
+            for part in (slice(start, start + step) for start in range(0, len(queries), step))
+        ]
         return Ranking(*map(np.concatenate, zip(*ranked, strict=True)))
 
-    def _rank(self, queries: Embeddings, size: int, top: int, without: Array | None) -> tuple[Array, Array, Array]:
+    def plain_cosines(self, queries: Embeddings, positions: Array) -> Array:
+        """Of each query to the centre of one class, without the metric."""
+        return np.asarray((unit(queries.features) * self._plain[positions]).sum(axis=1))
+
+    def _rank(
+        self, queries: Embeddings, size: int, top: int, without: Array | None, sizes: Array | None, given: Array | None
+    ) -> tuple[Array, Array, Array]:
         """Classes off the shortlist keep their centre's score, which still counts in the confidences.
 
         All of a query's scores are then shifted alike, so that the best says how surely the object is known.
         """
-        points, each = search_vectors(queries, self.metric), np.arange(len(queries))[:, None]
+        points, each, fit = search_vectors(queries, self.metric), np.arange(len(queries))[:, None], self.fitted.fit
         scales, offsets, weights, constants, known_weights, known_constants = np.ascontiguousarray(self._lines.T)
+        named = np.zeros((len(queries), len(self)), np.float32)
         if self._pairing:
             named = similarities(self._pairing.photos(queries.features), self._names)
-            offsets = weights * named + (offsets + constants)
-        scores = scales * closeness(similarities(points, self.centres)) + offsets
+        others = weights * named + (offsets + constants)
+        scores = scales * closeness(similarities(points, self.centres)) + others
         if without is not None:
             scores[each[:, 0], without] = -np.inf
         listed = np.sort(np.argpartition(-scores, size - 1)[:, :size])
-        exact = scales[listed] * closeness(self.neighbours.nearest_means(points, listed))
-        scores[each, listed] = exact = exact + np.broadcast_to(offsets, scores.shape)[each, listed]
-        best = listed[each, np.argsort(-exact, kind="stable")[:, :top]]
-        first = best[:, :1]
-        shifts = -self._demanded(first[:, 0])[:, None]
-        if self._pairing:
-            shifts += (known_weights - weights)[first] * named[each, first] + (known_constants - constants)[first]
-        scores += shifts
-        return best, scores[each, best], confidences(scores, self.fitted.fit.sharpness, best)
+        by_photos = scales[listed] * closeness(self.neighbours.nearest_means(points, listed))
+        scores[each, listed] = exact = by_photos + others[each, listed] + self._by_size(listed, sizes)
+        order = np.argsort(-exact, kind="stable")
+        ranked = listed[each, order]
+        first, best = ranked[:, 0], ranked[:, :top]
+
+        known = by_photos[each[:, 0], order[:, 0]] + offsets[first]
+        novel = strangers.novelty(points, self.centres[ranked[:, :RIVALS]])
+        lost = scales[first] * strangers.penalty(novel, self.plain_cosines(queries, first), fit.unrelated)
+        pictured = self.n_photos[first] > 0
+        known = np.where(pictured, known - lost, np.where(self._is_foreseen(first), 0, known))
+        known += known_weights[first] * named[each[:, 0], first] + known_constants[first]
+        scores += ((known if given is None else given) - scores[each[:, 0], first])[:, None]
+        return best, scores[each, best], confidences(scores, fit.calibration, best)
+
+    def _is_foreseen(self, positions: Array) -> Array:
+        """Whether a class has only a name, which a text tower can compare with a photo."""
+        return np.asarray((self.n_photos[positions] == 0) & self._plain[positions].any(axis=1) & bool(self._pairing))
+
+    def _foresee(self) -> None:
+        """Give the classes without photos their centres and lines, which depend on all the other classes."""
+        if self._foreseen or self._pairing is None:
+            return
+        fit, bare = self.fitted.fit, np.flatnonzero(self.n_photos == 0)
+        bare = bare[self._is_foreseen(bare)]
+        known = fit.calibration.spread / NAME_SPREAD
+        (scale, offset), weight = self.scoring.lines([1])[:, 0], self.scoring.name_weights([1])[0]
+        weight *= max(emphasis(fit), 1)
+        level = fit.name_level if self.n_photos.any() else level_among(len(bare))
+        anchors, self.centres[bare] = np.full(len(bare), level), 0
+        if len(bare) and len(candidates := np.flatnonzero((self.n_photos > 0) & self._names.any(axis=1))):
+            at = choose_teachers(self._names, candidates)
+            teachers = Teachers(self._names[at], self._pairing.photos(self._plain[at]), self.centres[at])
+            anchors = teachers.anchors(self._names[bare], fit)
+            self.centres[bare] = teachers.foresee(self._names[bare])
+        self._lines[bare] = scale, offset, weight, 0, known, fit.calibration.known - known * level
+        self._lines[bare, 3] = -weight * anchors - HANDICAP
+        for position in bare.tolist():
+            self.neighbours.forget(position)
+        self._foreseen = True
 
     def _placed(self, position: int) -> Floats:
+        if self._is_foreseen(np.array([position]))[0]:
+            return self.centres[position, None].copy()
         rows = self._load(position)
         if self.fitted.fit.names_mislead and self.n_photos[position]:
             rows = rows[: len(rows) - self._n_synthetic + self._n_synthetic // UNMOVED]
         return search_vectors(rows, self.metric)
 
-    def _demanded(self, positions: Array) -> Floats:
-        """What each class asks of a query beyond the usual, in units of score."""
-        usual, wholes = self.fitted.fit.tightness, self.fitted.wholes
-        if usual is None or wholes is None:
-            return np.zeros(len(positions), np.float32)
-        for position in set(positions.tolist()) - self._demands.keys():
-            count = int(self.n_photos[position])
-            own = mean_cosine(search_vectors(wholes(position), self.metric)) if count > 1 else usual
-            weight = TIGHTNESS_WEIGHT * self._lines[position, 0] * (1 - 1 / max(count, 1))
-            self._demands[position] = weight * (own - usual)
-        return np.array([self._demands[position] for position in positions.tolist()], np.float32)
+    def _by_size(self, listed: Array, sizes: Array | None) -> Array | float:
+        """What each listed class's score loses because its boxes are of another size than the query's."""
+        fit = self.fitted.fit
+        if sizes is None or fit.size_spread is None:
+            return 0.0
+        for position in set(listed.ravel().tolist()) - self._sizes.keys():
+            own = self.fitted.sizes(position)
+            self._sizes[position] = float(np.median(own)) if own else np.nan
+        usual = np.array([[self._sizes[position] for position in row] for row in listed.tolist()])
+        return np.asarray(size_odds(sizes, usual, fit.size_spread) / fit.calibration.sharpness)
 
 
 def pairing_of(spec: ModelSpec, space: Tensors, metric: Metric | None) -> Pairing | None:

@@ -16,20 +16,16 @@ TIE_BREAK = 0.15
 MIN_CLASSES = 2
 """With photos, for a metric that tells classes apart."""
 SHRINKAGE = 0.6
-FEW_ROWS, FEW_CLASSES = 100, 2
-"""A gallery of about this size trusts its own covariance, and its own centre, by half."""
+FEW_CLASSES = 2
+"""A gallery of so many classes trusts its own centre by half."""
 MAX_ROWS, MAX_DIRECTIONS = 1300, 384
 """These bound the cost of a fit and of a query."""
 ALONE = 5
 """The photos that a gallery of one class needs before it adapts."""
 UNRELATED = 0.1
-"""Classes whose photos have a lower mean cosine share nothing that centring could take away."""
-COLOUR_WEIGHTS = (0.1, 0.45)
-"""Where nothing shows that a class keeps its colours, and where its photos do."""
-COLOUR_BY_CROPS = (5, 40), (0.3, 0.42)
-"""Where only crops show it, by the number of classes: among many there are more ties to break."""
-STEADY_COLOURS = (0.25, 0.55)
-"""Colour gains its weight as the share of its variance that lies between classes rises through this range."""
+"""Classes of one view each whose mean cosine is lower share nothing that centring could take away."""
+COLOUR = 0.4
+"""Its weight in a metric, whose whitening then plays down any colours that vary within classes."""
 WHITE_BIN, STUDIO_WHITE = 1, 0.05
 """The colour bin of pure white, and how much more of a studio picture it fills than of that picture's middle."""
 
@@ -61,12 +57,15 @@ def search_vectors(embeddings: Embeddings, metric: Metric | None) -> Floats:
 
 
 def worth_adapting(classes: Classes) -> bool:
-    """Not with a few photos of one class, nor with a few of classes that have nothing in common."""
+    """Not with a few photos of one class, nor with one view each of classes that have nothing in common."""
     if len(classes) < 2:
         return sum(map(len, classes)) >= ALONE
     firsts = unit(np.stack([photos[0].views.features[0] for photos in classes]))
-    n_views = sum(len(photo.views) for photos in classes for photo in photos)
-    return mean_cosine(firsts) > UNRELATED or n_views - len(classes) > FEW_ROWS
+    return mean_cosine(firsts) > UNRELATED or _shows_variation(classes)
+
+
+def _shows_variation(classes: Classes) -> bool:
+    return sum(len(photo.views) for photos in classes for photo in photos) > len(classes)
 
 
 def mean_cosine(vectors: Floats) -> float:
@@ -76,36 +75,23 @@ def mean_cosine(vectors: Floats) -> float:
 
 def fit_metric(classes: Classes) -> Metric:
     """Every class has photos."""
-    colour = colour_weight(classes)
+    colour = 0.0 if is_studio(classes) else COLOUR if _shows_variation(classes) else TIE_BREAK
     groups = [Embeddings.concatenate(photo.views for photo in photos) for photos in classes]
     centre = Embeddings.concatenate(group.mean() for group in groups).matrix().sum(axis=0, keepdims=True)
     rows = [Embeddings(group.features, np.float32(colour) * group.colours).matrix() for group in groups]
     within = np.concatenate([own - own.mean(axis=0) for own in rows[:: -(-sum(map(len, rows)) // MAX_ROWS)]])
-    shrinkage = SHRINKAGE * (1 + FEW_ROWS / max(sum(map(len, rows)) - len(rows), 1))
     centre /= len(groups) + FEW_CLASSES
-    return Metric(Embeddings.from_matrix(centre).as_stored(), as_stored(_directions(within, shrinkage)), colour)
+    return Metric(Embeddings.from_matrix(centre).as_stored(), as_stored(_directions(within)), colour)
 
 
-def _directions(within: Floats, shrinkage: float) -> Floats:
+def _directions(within: Floats) -> Floats:
     """Taking away a vector's part along each of these whitens the shrunk covariance of `within`."""
     few = len(within) < within.shape[1]  # then the rows' own products have the same spectrum, and are quicker
     values, vectors = np.linalg.eigh(similarities(within, within) if few else similarities(within.T, within.T))
-    floor = shrinkage * float(values.sum()) / within.shape[1]
+    floor = SHRINKAGE * float(values.sum()) / within.shape[1]
     kept = np.flatnonzero(values > max(1e-3 * floor, 1e-5))[-MAX_DIRECTIONS:]
     axes = unit(similarities(vectors[:, kept].T, within.T)) if few else vectors[:, kept].T
     return np.asarray(axes * np.sqrt(1 - np.sqrt(floor / (floor + values[kept])))[:, None], np.float32)
-
-
-def colour_weight(classes: Classes) -> float:
-    if is_studio(classes):
-        return 0.0
-    several = [np.stack([photo.views.colours[0] for photo in photos]) for photos in classes if len(photos) > 1]
-    if len(classes) == 1 or 2 * len(several) < len(classes):
-        cropped = np.mean([len(photos[0].views) > 1 for photos in classes])
-        return float(np.interp(cropped, (0, 1), (COLOUR_WEIGHTS[0], np.interp(len(classes), *COLOUR_BY_CROPS))))
-    within = np.mean([own.var(axis=0, ddof=1).sum() for own in several])
-    overall = np.stack([photos[0].views.colours[0] for photos in classes]).var(axis=0, ddof=1).sum()
-    return float(np.interp(1 - within / max(overall, 1e-6), STEADY_COLOURS, COLOUR_WEIGHTS))
 
 
 def is_studio(classes: Classes) -> bool:

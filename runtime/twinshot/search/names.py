@@ -13,9 +13,7 @@ import numpy as np
 from twinshot.arrays import Array, Floats, Tensors, similarities, unit
 from twinshot.search.fit import NAME_LEVEL, Fit
 
-TEMPERATURE = 100.0
-"""About the model's own factor from cosines to log odds."""
-ERROR_RATE, FEW_PHOTOS = 0.2, 5
+ERROR_RATE = 0.2
 """Names that misname this share of the gallery's photos are anchored in full."""
 FLAWLESS_WEIGHT = 3.5
 """Names that misname none count this many times as much."""
@@ -23,15 +21,12 @@ ABOVE_CHANCE = 0.3
 """Names are trusted in full only if they get this far from chance towards no error."""
 PICTURED = (0.07, 0.1)
 """The cosines to their own photos between which names go from meaning nothing to the model to being pictured."""
-BORNE_OUT, SILENCE = 0.2, 0.2
-"""As shares of the usual gap: what a class's own must reach for its name to count, and what it loses otherwise."""
-KNOWN_WEIGHT, KNOWN_SLACK = 0.5, 0.015
-"""A name's weight in telling a stranger, and how far a known photo may fall short of the class's own at no cost."""
-_FACTORS = np.array([0.0, 0.1, 0.2, 0.35, 0.6, 1.0])
-_TRUSTS = np.minimum(2 * _FACTORS, 1)
-_PRIOR = np.array([0.4, 0.1, 0.05, 0.05, 0.15, 0.25])
-_TYPICAL_REACH = 0.75
+BORNE_OUT = 0.2
+"""As a share of the usual gap: what a class's own must reach for its name to count, and what it loses otherwise."""
+REACH = 0.75
 """How far a unit feature usually lies from the space's mean."""
+PHOTOS_READ = 5
+"""Of each class, to see how well the names tell them apart."""
 
 
 def uncentred(vectors: Floats, mean: Array) -> Floats:
@@ -56,7 +51,7 @@ class Pairing:
 
     def levels(self, names: Floats, centres: Floats) -> tuple[Array, Array]:
         """Each name's cosine to its own class's photos, and to the gallery's photos at large."""
-        usual = self.space["space.mean"] + (0 if self.centre is None else _TYPICAL_REACH * self.centre)
+        usual = self.space["space.mean"] + (0 if self.centre is None else REACH * self.centre)
         return (names * self.photos(centres)).sum(axis=1), np.einsum("nd,d->n", names, usual)
 
 
@@ -64,15 +59,11 @@ def fit_names(pairing: Pairing, semantics: Floats, centres: Floats, wholes: Sequ
     """From the classes that have both a name and photos. Trust is earned by telling those photos apart."""
     names, owners = pairing.names(semantics), np.repeat(np.arange(len(wholes)), list(map(len, wholes)))
     cosines = similarities(pairing.photos(np.concatenate(wholes)), names)
-    wrong = np.count_nonzero(cosines.argmax(axis=1) != owners)
-    spared = min(1, len(owners) / FEW_PHOTOS)  # one odd photo is no proof against the names
+    right = cosines.argmax(axis=1) == owners
+    wrong = np.count_nonzero(~right | (cosines.max(axis=1) < np.mean(PICTURED)))  # or right only by luck
+    spared = min(1, ERROR_RATE * len(owners))  # one odd photo is no proof against the names
     anchoring = float(np.clip((wrong - spared) / (ERROR_RATE * len(owners) + spared), 0, 1))
-
-    logits = TEMPERATURE * _FACTORS[:, None, None] * (cosines - anchoring * cosines.mean(axis=0))
-    evidence = (logits[:, np.arange(len(owners)), owners] - np.logaddexp.reduce(logits, axis=2)).sum(axis=1)
-    trust = float(np.average(_TRUSTS, weights=_PRIOR * np.exp(evidence - evidence.max())))
-    if len(names) > 1:
-        trust *= float(np.clip((1 - wrong / len(owners) / (1 - 1 / len(names))) / ABOVE_CHANCE, 0, 1))
+    trust = min(_above_chance(float(right.mean()), len(names)) / ABOVE_CHANCE, 1)
 
     own, usual = pairing.levels(names, centres)
     gaps = np.maximum(own - usual, 1e-6)  # as weights, they pass over the names that say nothing
@@ -81,33 +72,37 @@ def fit_names(pairing: Pairing, semantics: Floats, centres: Floats, wholes: Sequ
     return Fit(trust, anchoring, NAME_LEVEL + trust * len(own) / (len(own) + 2) * (reached - NAME_LEVEL), gap)
 
 
+def _above_chance(right: float, n_classes: int) -> float:
+    """From 0 at chance to 1 where all are right."""
+    return max(right * n_classes - 1, 0) / (n_classes - 1) if n_classes > 1 else 1.0
+
+
 def emphasis(fit: Fit) -> float:
     """How many times their usual weight the names have."""
-    return fit.trust * (1 + (FLAWLESS_WEIGHT - 1) * (1 - fit.anchoring) * fit.trust**2)
+    return fit.trust * (1 + (FLAWLESS_WEIGHT - 1) * (fit.trust * (1 - fit.anchoring)) ** 2)
 
 
 def name_terms(
-    pairing: Pairing, fit: Fit, semantics: Floats, centres: Floats, pictured: Array, weights: Array
+    pairing: Pairing, fit: Fit, semantics: Floats, centres: Floats, weights: Array
 ) -> tuple[Floats, Array, Array]:
-    """Each class's name, and two (n, 2) arrays of a weight for its cosine to a photo and a constant.
+    """For classes with photos: each one's name, and two (n, 2) arrays of a weight for its cosine and a constant.
 
     The first ranks the classes. The second takes its place once the best class is known, to tell strangers by.
     """
     names = pairing.names(semantics)
     own, usual = pairing.levels(names, centres)
-    anchors = fit.name_level + fit.anchoring * pictured * ((own + usual + fit.name_gap) / 2 - fit.name_level)
+    anchors = fit.name_level + fit.anchoring * ((own + usual + fit.name_gap) / 2 - fit.name_level)
     borne_out = np.clip((own - usual) / max(BORNE_OUT * fit.name_gap, 1e-3), 0, 1) * semantics.any(axis=1)
-    full = weights * np.where(pictured, emphasis(fit), max(emphasis(fit), 1))
-    used = full * np.where(pictured, borne_out, 1)
-    ranking = np.stack([used, -used * anchors - (full - used) * SILENCE * fit.name_gap], axis=1)
-    known = weights * np.where(pictured, KNOWN_WEIGHT * fit.trust * borne_out, 1)
-    return names, ranking, np.stack([known, -known * np.where(pictured, own - KNOWN_SLACK, fit.name_level)], axis=1)
+    full, known = weights * emphasis(fit), weights * fit.trust * borne_out
+    ranking = [full * borne_out, -full * (borne_out * anchors + (1 - borne_out) * BORNE_OUT * fit.name_gap)]
+    expected = fit.name_level + (1 + fit.anchoring) / 2 * (own - fit.name_level)
+    return names, np.stack(ranking, axis=1), np.stack([known, -known * expected], axis=1)
 
 
 def fit_pictures(pictures: Floats, wholes: Sequence[Floats]) -> Fit:
     """Without a text tower: how well what the heads make of the names tells the classes' photos apart."""
     if len(wholes) < 2:
         return Fit()
-    owners, chance = np.repeat(np.arange(len(wholes)), list(map(len, wholes))), 1 / len(wholes)
+    owners = np.repeat(np.arange(len(wholes)), list(map(len, wholes)))
     right = float(np.mean(similarities(np.concatenate(wholes), pictures).argmax(axis=1) == owners))
-    return Fit(trust=max(right - chance, 0) / (1 - chance), names_mislead=right < chance + ABOVE_CHANCE / 3)
+    return Fit(trust=_above_chance(right, len(wholes)), names_mislead=right < 1 / len(wholes) + ABOVE_CHANCE / 3)

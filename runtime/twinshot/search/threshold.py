@@ -1,4 +1,4 @@
-"""Deciding that an object is unknown, by a threshold that is chosen from the scores of known photos and strangers."""
+"""Deciding that an object is unknown, and what a threshold keeps and lets in."""
 
 import math
 from collections.abc import Sequence
@@ -12,15 +12,16 @@ from twinshot.bundle.scoring import threshold_for
 from twinshot.encoders.embeddings import Embeddings
 from twinshot.errors import InputError
 from twinshot.options import finite_number
+from twinshot.search.calibration import KEEP, Evidence
+from twinshot.search.fit import Calibration
 from twinshot.search.index import Index, Ranking
 from twinshot.search.metric import search_vectors
 
 MIN_OWN_CLASSES = 4
 MIN_KNOWN = 4
-"""Fewer held-out photos than this say nothing of how far a class's scores spread."""
-LET_IN = (0.45, 0.15)
-"""The default's share of strangers of the gallery's own kind, where classes have one photo and where they have more."""
-KEPT_AT_LEAST, KEPT_ALONE, KEPT_AMONG_OTHERS = 0.8, 0.95, 0.995
+"""Fewer photos than this say nothing of a share."""
+DRIFT = 0.5
+"""In deviations: how far the scores of later photos may lie from those of the stored ones, however many those are."""
 KNOWN = "the gallery's own photos, each held out in turn"
 REJECTS = "the photos to reject"
 OWN_CLASSES = "the gallery's own classes, each left out in turn"
@@ -29,7 +30,7 @@ BUNDLE = "the bundle's validation classes"
 
 @dataclass(frozen=True)
 class Goal:
-    """At most one is set. With none, the threshold is the default."""
+    """At most one is set. With none, the threshold keeps the share KEEP."""
 
     keep: float | None = None
     false_accept: float | None = None
@@ -37,16 +38,11 @@ class Goal:
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """The best scores of held-out photos, of photos shown without their class, and of the photos to reject.
+class Share:
+    """An estimate, and the range in which that of new photos is likely to lie."""
 
-    `studio` pictures score each other far higher than a camera's photos will, so no default is taken from them.
-    """
-
-    known: Array
-    left_out: Array
-    rejects: Array
-    studio: bool = False
+    estimate: float
+    range: tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -55,8 +51,8 @@ class Threshold:
 
     value: float
     source: str | None
-    kept: float | None
-    let_in: float | None
+    kept: Share | None
+    let_in: Share | None
 
 
 def check_rate(false_accept: float) -> float:
@@ -81,19 +77,21 @@ def refuse_too_few(n_photos: Sequence[int]) -> None:
 
 
 def choose_threshold(index: Index, goal: Goal, evidence: Evidence) -> Threshold:
-    known, left_out, rejects = evidence.known, evidence.left_out, evidence.rejects
+    """`index` has been calibrated on the `evidence`."""
+    calibration, known, rejects = index.fitted.fit.calibration, evidence.known, evidence.rejects
     source: str | None = None
     if goal.value is not None:
         value = goal.value
     elif goal.false_accept is not None:
         value, source = _letting_in(index, goal.false_accept, evidence)
-    elif goal.keep is not None and len(known) >= MIN_KNOWN:
-        value, source = _keeping(known, goal.keep), KNOWN
     else:
-        value, source = _default(index, evidence)
-    strangers = rejects if source == REJECTS or len(rejects) > len(left_out) else left_out
-    kept, let_in = (float(np.mean(part > value)) if len(part) >= MIN_KNOWN else None for part in (known, strangers))
-    return Threshold(float(value), source, kept, let_in)
+        value, source = keeping(calibration, goal.keep or KEEP), KNOWN if len(known) else BUNDLE
+    strangers = rejects if source == REJECTS or len(rejects) > len(evidence.left_out) else evidence.left_out
+    return Threshold(float(value), source, _kept(value, known, calibration), _let_in(value, strangers, calibration))
+
+
+def keeping(calibration: Calibration, keep: float) -> float:
+    return calibration.known - NormalDist().inv_cdf(keep) * calibration.spread
 
 
 def _letting_in(index: Index, false_accept: float, evidence: Evidence) -> tuple[float, str]:
@@ -105,31 +103,26 @@ def _letting_in(index: Index, false_accept: float, evidence: Evidence) -> tuple[
     return index.scoring.near_threshold(false_accept, len(index)), BUNDLE
 
 
-def _keeping(known: Array, keep: float) -> float:
-    """The share's own quantile. Too few photos to show it are taken as a sample of a normal distribution."""
-    if (len(known) + 1) * (1 - keep) >= 1:
-        return -threshold_for(-known, 1 - keep)
-    z, count = NormalDist().inv_cdf(keep), len(known)
-    reach = (z + (z**3 + z) / (4 * (count - 1))) * math.sqrt(1 + 1 / count)  # Student's t, to first order
-    return float(min(known.mean() - reach * known.std(ddof=1), known.min()))
+def _kept(value: float, known: Array, calibration: Calibration) -> Share | None:
+    if len(known) < MIN_KNOWN:
+        return None
+    above, doubt = (calibration.known - value) / calibration.spread, _doubt(len(known))
+    low, estimate, high = (NormalDist().cdf(above + way * doubt) for way in (-1, 0, 1))
+    held_out = float(np.mean(known > value))
+    return Share(estimate, (min(low, held_out), max(high, held_out)))
 
 
-def _default(index: Index, evidence: Evidence) -> tuple[float, str]:
-    """The strictest of the bundle's threshold for clear strangers, and those that the gallery's photos ask for."""
-    known, left_out, counts = evidence.known, evidence.left_out, index.n_photos[index.n_photos > 0]
-    choices = [(index.scoring.default_threshold(len(index)), BUNDLE)]
-    if evidence.studio:
-        return choices[0]
-    if len(counts) >= MIN_OWN_CLASSES and len(left_out):
-        share = float(np.interp(np.mean(counts > 1), (0, 1), LET_IN))
-        strict = (float(np.quantile(left_out, 1 - share)), OWN_CLASSES)
-        choices.append(min(strict, (_keeping(known, KEPT_AT_LEAST), KNOWN)) if len(known) >= MIN_KNOWN else strict)
-    if len(known) >= MIN_KNOWN and len(index) == 1:
-        choices.append((_keeping(known, KEPT_ALONE), KNOWN))
-    elif len(known) >= MIN_KNOWN and len(left_out) and counts.min() > 1 and len(counts) == len(index):
-        # No more than half-way up, as a burst of near copies would otherwise shut out every later photo.
-        choices.append((min(_keeping(known, KEPT_AMONG_OTHERS), float(known.mean() + left_out.mean()) / 2), KNOWN))
-    return max(choices)
+def _let_in(value: float, strangers: Array, calibration: Calibration) -> Share | None:
+    if (count := len(strangers)) < MIN_KNOWN:
+        return None
+    doubt = _doubt(count) * calibration.spread
+    low, passed, high = (int(np.count_nonzero(strangers > value - way * doubt)) for way in (-1, 0, 1))
+    return Share(passed / count, (low / (count + 2), (high + 2) / (count + 2)))
+
+
+def _doubt(count: int) -> float:
+    """In deviations: the drift, and twice the standard error of a median of so many scores."""
+    return math.hypot(DRIFT, 2 * math.sqrt(math.pi / 2 / count))
 
 
 class Rejection:
@@ -139,7 +132,7 @@ class Rejection:
     """
 
     def __init__(self, index: Index, threshold: float | None, rejects: Embeddings) -> None:
-        self.threshold = index.scoring.default_threshold(len(index)) if threshold is None else threshold
+        self.threshold = keeping(index.fitted.fit.calibration, KEEP) if threshold is None else threshold
         self._index, self._rejects = index, search_vectors(rejects, index.metric)
 
     def judge(self, queries: Embeddings, ranking: Ranking) -> tuple[Array, Ranking]:
@@ -149,7 +142,7 @@ class Rejection:
             return best > self.threshold, ranking
         nearest = similarities(search_vectors(queries, self._index.metric), self._rejects).max(axis=1)
         rival = self._index.scoring.scores(nearest, np.ones(1)) - math.log(len(self._rejects))
-        dilution = 1 + ranking.confidences[:, 0] * np.exp(rival - best)
+        dilution = 1 + ranking.confidences[:, 0] * np.exp(np.minimum(rival - best, 50))
         return best > np.maximum(rival, self.threshold), replace(
             ranking, confidences=ranking.confidences / dilution[:, None]
         )

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any, ParamSpec, TypeVar
 
-from twinshot import Box, Classifier, Detected, Detection, InputError, Pixels, Prediction, TwinshotError
+from twinshot import Box, Classifier, Detected, Detection, InputError, Prediction, Query, TwinshotError
 from twinshot.images import Upload, is_large, read_photo
 from twinshot.service.monitoring import HealthChecks, Metrics
 from twinshot.service.redaction import Redactor
@@ -47,8 +47,8 @@ class Workers:
         predictions: list[Prediction] = []
         size = self.classifier.model.max_batch
         for start in range(0, len(photos), size):
-            views = await self.decoding(lambda part: list(map(self._view, part)), photos[start:][:size])
-            answers = [asyncio.wrap_future(self._batcher.submit(view, top)) for view in views]
+            queries = await self.decoding(lambda part: list(map(self._query, part)), photos[start:][:size])
+            answers = [asyncio.wrap_future(self._batcher.submit(query, top)) for query in queries]
             predictions += await asyncio.gather(*answers)
         self._count(predictions)
         return [replace(one, path=photo.name) for one, photo in zip(predictions, photos, strict=True)]
@@ -93,10 +93,10 @@ class Workers:
 
         return await asyncio.wrap_future(self._changes.submit(changed))
 
-    def _view(self, photo: Upload) -> Pixels:
+    def _query(self, photo: Upload) -> Query:
         classifier = self.classifier
         read = read_photo(photo, side=classifier.model.image_size, bit_depth=classifier.options.bit_depth)
-        return classifier.stages.view(read.pixels)
+        return classifier.stages.query(read.pixels)
 
     def _keep_tuned(self) -> None:
         """Only once somebody detects, so that a service that classifies spends nothing on the detector."""
@@ -118,7 +118,7 @@ def _only(answers: Iterator[T | InputError]) -> T:
 
 @dataclass(frozen=True)
 class _Job:
-    view: Pixels
+    query: Query
     top: int
     answer: Future[Prediction]
 
@@ -136,8 +136,8 @@ class _Batcher:
         self._worker = threading.Thread(target=self._work, daemon=True)
         self._worker.start()
 
-    def submit(self, view: Pixels, top: int) -> Future[Prediction]:
-        job = _Job(view, top, Future())
+    def submit(self, query: Query, top: int) -> Future[Prediction]:
+        job = _Job(query, top, Future())
         self._waiting.put(job)
         return job.answer
 
@@ -160,7 +160,7 @@ class _Batcher:
         try:
             for top in {job.top for job in jobs}:
                 alike = [job for job in jobs if job.top == top]
-                answers = self._stages.search(self._stages.embed([job.view for job in alike]), top)
+                answers = self._stages.classify([job.query for job in alike], top)
                 for job, answer in zip(alike, answers, strict=True):
                     job.answer.set_result(answer)
         except Exception as error:  # the requests report it, and the worker lives on

@@ -96,9 +96,7 @@ def _to_format_3(connection: sqlite3.Connection) -> None:
     if head := connection.execute("SELECT value FROM settings WHERE name = 'detector'").fetchone():
         values = (settings["detector_support"], zlib.crc32(head[0]), head[0])
         connection.execute("INSERT INTO derived VALUES ('detector', NULL, ?, ?, ?)", values)
-    dropped = ["adaptation", "adapt_asked", "metric", "detector", "detector_support"]
-    if tuned_jointly or settings.get("adaptation") != "auto" or {"metric", "adapt_asked"} & settings.keys():
-        dropped += ["fit", "fit_metric", "fit_colour"]  # it is not the fit that a new gallery would have
+    dropped = ["adaptation", "adapt_asked", "metric", "detector", "detector_support", "fit", "fit_metric", "fit_colour"]
     connection.executemany("DELETE FROM settings WHERE name = ?", [(name,) for name in dropped])
     seal_settings(connection)
     strip_old_photos(connection)

@@ -4,7 +4,6 @@ Records are small, and name the large values, or parts, that go with them. Each 
 by `blaming`.
 """
 
-import json
 import re
 import unicodedata
 import zlib
@@ -15,12 +14,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from twinshot.bundle.records import parse
 from twinshot.encoders.embeddings import COLOUR_DIM
 from twinshot.errors import GalleryError, InputError, TwinshotError, reason
 from twinshot.labels import MAX_LABEL_LENGTH, MAX_TEXT_LENGTH, Description
 from twinshot.metadata import clean_metadata, updated
-from twinshot.search.fit import Fit
+from twinshot.search.fit import read_fit
 from twinshot.store.classes import refuse_too_many
 from twinshot.store.damage import DamageError
 from twinshot.store.edits import (
@@ -353,7 +351,7 @@ def check_listing(listing: Listing, source: str) -> None:
     _check_text(settings.threshold_source or "", MAX_LABEL_LENGTH, "its threshold's source")
     if settings.fit is not None:
         _check_text(settings.fit, MAX_TEXT_LENGTH, "its fit")
-        parse(Fit, json.loads(settings.fit))
+        read_fit(settings.fit)
 
 
 def check_detector(detector: Detector) -> None:

@@ -23,6 +23,8 @@ class DcvaeAugmenter(Augmenter):
         return BaseClasses(self.graphs.bundle.heads)
 
     def synthesise(self, support: Support) -> Floats:
+        if not support.photos and support.semantics is None:  # a search passes over a class of zeros
+            return np.zeros((1, self.heads.spec.dim), np.float32)
         return fast.augment(self.heads, support)
 
     def picture(self, semantics: Floats | None) -> Floats | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from twinshot import Proposal
+from twinshot import Proposal, Stages
 from twinshot.arrays import Array
 from twinshot.boxes import centres, covered, sides
 from twinshot.results import Box
@@ -78,7 +78,10 @@ class Items:
                 whole = frame.pixels if self._rules.keep_frames else None
                 around = Surroundings.of(frame.pixels, proposal.box) if self._rules.inspect else None
                 place = _place(frame, proposal.box)
-                progress.views.add(View(worth, place, crop.copy(), proposal.features, one.cut, whole, around))
+                size = math.nan if one.cut else Stages.size_of(proposal.box, *frame.pixels.shape[1::-1])
+                progress.views.add(
+                    View(worth, place, crop.copy(), proposal.features, one.cut, whole, around, size=size)
+                )
 
     def update(self, frame: Frame, region: Region) -> None:
         """After the tracks have moved to the `frame`."""

@@ -12,7 +12,7 @@ from twinshot.video.items.look_alikes import LookAlikes
 from twinshot.video.items.views import View
 
 _SURELY_KNOWN, _SURELY_UNKNOWN = 0.5, 2.0
-"""How far a score must lie from the threshold, in the logarithm of odds, for no other view to be asked."""
+"""How far a score must lie from the threshold for no other view to be asked."""
 _SMALL_PIXELS = 48
 """Another view of a crop this small shows nothing new."""
 _CROWD, _CROWD_SECONDS = 3, 2.0
@@ -64,7 +64,7 @@ class Namer:
     def _ask(self, views: Sequence[View]) -> list[Prediction]:
         stages = self._stages
         seen = [stages.view(one.crop, (0, 0, one.crop.shape[1], one.crop.shape[0])) for one in views]
-        return stages.search(stages.embed(seen), self._top)
+        return stages.search(stages.embed(seen), self._top, [one.size for one in views])
 
     def _is_sure(self, answer: Prediction) -> bool:
         lead = answer.score - self._classifier.threshold

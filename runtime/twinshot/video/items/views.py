@@ -59,6 +59,8 @@ class View:
     surroundings: Surroundings | None = None
     nameable: bool = True
     """False once the crop has been shrunk for want of memory."""
+    size: float = math.nan
+    """Of the box, as a search takes it."""
 
     @property
     def nbytes(self) -> int:

@@ -81,9 +81,11 @@ function showCurve(curve, threshold) {
   for (const end of ["x1", "x2"]) $("mark").setAttribute(end, across(threshold));
 }
 
-function showCost(id, shown, now, cure) {
+function showCost(id, shown, range, now, cure) {
   setText($(id), shown === null ? "?" : percent(shown));
-  setText($(`${id}-note`), shown === null ? cure : state.aim && now !== null ? `Now ${percent(now)}` : "");
+  if (shown === null) return setText($(`${id}-note`), cure);
+  const likely = `Likely ${percent(range[0])} to ${percent(range[1])}`;
+  setText($(`${id}-note`), state.aim && now !== null ? `${likely}. Now ${percent(now)}` : likely);
 }
 
 watch(["threshold", "preview", "aim"], ({ threshold: { value: info, error }, preview, aim }) => {
@@ -102,8 +104,8 @@ watch(["threshold", "preview", "aim"], ({ threshold: { value: info, error }, pre
   Object.assign($("strictness"), { max: steps.length - 1, value: nearest(steps, amount) });
   $("strictness").setAttribute("aria-valuetext", AIMS[kind].words(amount));
   setText($("amount"), AIMS[kind].words(amount));
-  showCost("kept", shown.kept, info.kept, "To measure it, give some classes a second photo.");
-  showCost("let-in", shown.let_in, info.let_in, "To measure it, add photos to reject.");
+  showCost("kept", shown.kept, shown.kept_range, info.kept, "To measure it, give some classes a second photo.");
+  showCost("let-in", shown.let_in, shown.let_in_range, info.let_in, "To measure it, add photos to reject.");
   showCurve(info.curve, shown.threshold);
   $("costs").setAttribute("aria-busy", preview.loading);
   setText($("threshold-fault"), preview.error?.message ?? "");

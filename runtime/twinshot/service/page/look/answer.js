@@ -18,10 +18,9 @@ for (const type of ["pointerup", "pointercancel", "contextmenu", "blur"]) {
   addEventListener(type, () => setTimeout(update, 0, { pressing: false }));
 }
 
-/** A found object's confidence is the product of these two, and so is lower than its class's share. */
-function howSure({ confidence, objectness, top }) {
+function howSure({ confidence, objectness }) {
   if (objectness === undefined) return `${percent(confidence)} sure`;
-  return `${percent(top[0].confidence)} sure of the class, and ${percent(objectness)} that it is an object`;
+  return `${percent(confidence)} sure of the class, and ${percent(objectness)} that it is an object`;
 }
 
 /** [the answer, its style, a note on it] */
