@@ -35,7 +35,6 @@ SCENES = (
     "several of the same {}",
     "a {} under a yellow lamp",
 )
-CAPTIONS_A_CLASS = 3
 PICTURES = (
     *("astronaut.png", "clock_motion.png", "hubble_deep_field.jpg", "rocket.jpg", "text.png"),
     *("brick.png", "camera.png", "cell.png", "chelsea.png", "coffee.png", "grass.png", "gravel.png", "horse.png"),
@@ -52,17 +51,16 @@ def photo_mean(cache: FeatureCache, progress: Progress) -> Floats:
 
 
 def caption_classes(
-    names: Sequence[str], named: SemanticSpace, verbatim: SemanticSpace, centre: Floats, seed: int, progress: Progress
+    names: Sequence[str], named: SemanticSpace, verbatim: SemanticSpace, centre: Floats, progress: Progress
 ) -> list[RawClass]:
     """`named` reads a name as enrolment does, and `verbatim` a caption as it is. `centre` is the photos' mean."""
-    generator, meanings, captions = np.random.default_rng(seed), [], []
+    meanings, captions = [], []
     for done, name in enumerate(names, 1):
         meaning = named.encode(name)
         if meaning.vector is None:
             raise InputError(f"The name {name!r} cannot be read: {meaning.note}.")
-        scenes = generator.choice(SCENES, CAPTIONS_A_CLASS, replace=False)
         meanings.append(np.stack([meaning.vector] * 2))
-        captions.append([verbatim.encode(scene.format(name)).vector for scene in scenes])
+        captions.append([verbatim.encode(scene.format(name)).vector for scene in SCENES])
         progress("Reading captions", done, len(names))
     vectors = np.array(captions, np.float32)
     moved = vectors - vectors.mean(axis=(0, 1)) + centre

@@ -83,7 +83,7 @@ class Gathered:
 def gather(sources: Sources, max_photos: int | None, seed: int, progress: Progress) -> Gathered:
     """Everything that can be wrong with the inputs is found before the first photo is embedded."""
     if any(folder.is_file() for folder in sources.folders):
-        return _from_names(sources, seed, progress)
+        return _from_names(sources, progress)
     files = next((read_feature_files(folder) for folder in sources.folders if holds_features(folder)), None)
     training, validation = _ready_classes(files, sources, max_photos) if files else sources.classes(max_photos, seed)
     labels = [one.label for one in training]
@@ -122,7 +122,7 @@ def _origin(backbone: Backbone) -> Origin:
     return Origin(backbone.source, backbone.identity, backbone.licence, backbone.preprocessing, backbone.cache())
 
 
-def _from_names(sources: Sources, seed: int, progress: Progress) -> Gathered:
+def _from_names(sources: Sources, progress: Progress) -> Gathered:
     file = next(path for path in sources.folders if path.is_file())
     if replace(sources, backbone=None, terms="", list_skipped=False) != Sources(sources.folders[:1], terms=""):
         raise InputError(f"{file} is a file, and so a list of names. That goes with no other data, only --backbone.")
@@ -132,7 +132,7 @@ def _from_names(sources: Sources, seed: int, progress: Progress) -> Gathered:
     backbone = named_backbone(sources.backbone or DEFAULT_PRESET)
     tower = load_text_tower(backbone.source, PROMPTS)
     semantics, centre = tower_semantics(tower, backbone.licence, None), photo_mean(backbone.cache(), progress)
-    classes = caption_classes(names, semantics.space, tower.space(["{}"]), centre, seed, progress)
+    classes = caption_classes(names, semantics.space, tower.space(["{}"]), centre, progress)
     training = [one for number, one in enumerate(classes) if number % 10]
     return Gathered(_origin(backbone), semantics, names, training, classes[::10])
 

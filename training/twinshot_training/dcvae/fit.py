@@ -22,6 +22,7 @@ from twinshot_training.dcvae.settings import Settings
 
 log = logging.getLogger("twinshot")
 CHECKS = 10
+SHOTS = 5
 RECENT_STEPS, DIVERGED = 15, 1.5
 """A run has diverged once its recent median loss is this many times that of the untrained model."""
 
@@ -53,15 +54,23 @@ class Batches:
         blend = torch.rand(size, 1, generator=generator).sqrt()
         semantics = functional.normalize(torch.lerp(self._semantics[classes, 0], self._semantics[classes, 1], blend))
         blur = torch.randn(size, width, generator=generator) * self._settings.semantic_noise
+        on_episodes = self._settings.on_episodes
         return {
             "features": self._features[rows],
-            "prototypes": self._prototypes[classes],
+            "prototypes": self._supports(classes, rows, generator) if on_episodes else self._prototypes[classes],
             "semantics": semantics + blur,
             "true_semantics": semantics,
             "evidence": torch.zeros(size, EVIDENCE_DIM),
             "noise": torch.randn(size, LATENT_DIM, generator=generator),
             "weights": torch.ones(size),
         }
+
+    def _supports(self, classes: Tensor, rows: Tensor, generator: torch.Generator) -> Tensor:
+        """For each row, the mean of one or of several other rows of its class."""
+        starts, counts = self._starts[classes, None], self._counts[classes, None]
+        steps = 1 + torch.randint(2**31, (len(rows), SHOTS), generator=generator) % (counts - 1).clamp(min=1)
+        others = self._features[starts + (rows[:, None] - starts + steps) % counts]
+        return torch.where(torch.rand(len(rows), 1, generator=generator) < 0.5, others[:, 0], others.mean(dim=1))
 
 
 def descend(optimiser: torch.optim.Optimizer, loss: Tensor, rate: float, progress: float) -> None:

@@ -24,6 +24,11 @@ class Dcvae(nn.Module):
     def __init__(self, dim: int, semantic_dim: int, kl_weight: float) -> None:
         super().__init__()
         self.dim, self.semantic_dim, self.kl_weight = dim, semantic_dim, kl_weight
+        self.learns_variance = False
+        """If so, each batch sets `kl_weight` to twice the variance that the visual decoder leaves unexplained.
+
+        That is the likeliest output variance. With one that is too large, the decoders come to ignore their latent.
+        """
         self.encoder = Encoder(dim)
         self.semantic_decoder, self.visual_decoder = Decoder(semantic_dim, dim), VisualDecoder(dim)
         self.mixer = Mixer(semantic_dim)
@@ -36,7 +41,10 @@ class Dcvae(nn.Module):
         latents = mean + (0.5 * log_variance).exp() * batch["noise"]
         divergence = 0.5 * (mean * mean + log_variance.exp() - 1 - log_variance).sum(dim=1)
         visual = self.visual_decoder(prototypes, latents)
-        bound = squared_error(visual, features) + self.kl_weight * divergence  # the negative of Eq. 3
+        error = squared_error(visual, features)
+        if self.learns_variance:
+            self.kl_weight = 2 * error.mean().item() / self.dim
+        bound = error + self.kl_weight * divergence  # the negative of Eq. 3
         if "semantics" not in batch:
             return {"bcvae": bound}
 

@@ -14,7 +14,8 @@ PAPER = Recipe(steps_one_shot=50, steps=100, rate=1e-4, rows=32, n_synthetic=100
 class Settings:
     """`semantic_noise` is the deviation of the noise added to each value of a unit semantic vector at every step.
     Without it the semantic decoder learns the training names by heart. `shrinkage` softens the whitening, and
-    `trust` and `k` are the fast recipe's; validation chooses each of the three where it is None.
+    `trust` and `k` are the fast recipe's; validation chooses each of the three where it is None. `on_episodes`
+    conditions each feature on a few others of its class, as enrolment does, in place of on all.
     """
 
     steps: int = 2000
@@ -27,6 +28,7 @@ class Settings:
     trust: float | None = None
     k: int | None = None
     episodic_mixer: bool = True
+    on_episodes: bool = False
     max_photos: int | None = None
     seed: int = 0
     recipes: dict[str, Recipe] = field(default_factory=lambda: {"fast": FAST, "paper": PAPER})

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from twinshot.arrays import Floats, Progress, Tensors, no_progress, unit
 from twinshot.augment.dcvae import fast
@@ -21,7 +22,7 @@ from twinshot_training.data.semantics import ClassSemantics
 from twinshot_training.data.sources import Sources, gather
 from twinshot_training.dcvae.checks import name_only_accuracy
 from twinshot_training.dcvae.choosing import choices_of, choose
-from twinshot_training.dcvae.fit import fit
+from twinshot_training.dcvae.fit import Batches, fit
 from twinshot_training.dcvae.graphs import torch_heads
 from twinshot_training.dcvae.mixing import meaningless_names, train_mixer
 from twinshot_training.dcvae.model import Dcvae
@@ -32,7 +33,14 @@ from twinshot_training.fitting.space import centred_space, fit_space
 from twinshot_training.fitting.validation import Pool
 
 
-def train_dcvae(output: Path, sources: Sources, settings: Settings, progress: Progress = no_progress) -> Checkpoint:
+def train_dcvae(
+    output: Path,
+    sources: Sources,
+    settings: Settings,
+    progress: Progress = no_progress,
+    replacing: Checkpoint | None = None,
+) -> Checkpoint:
+    """Heads that are `replacing` others take their space and identity, and so open their galleries."""
     refuse_existing(output)
     gathered = gather(sources, settings.max_photos, settings.seed, progress)
     backbone, semantics = gathered.origin, gathered.semantics
@@ -41,10 +49,16 @@ def train_dcvae(output: Path, sources: Sources, settings: Settings, progress: Pr
     else:
         space, shrinkage = fit_space(gathered.training, gathered.validation, settings.shrinkage)
         settings = replace(settings, shrinkage=shrinkage)
+    if replacing:
+        space = {name: replacing.tensors[name] for name in space}
     classes, unseen = into_space(gathered.training, space), into_space(gathered.validation, space)
 
     unfinished = Unfinished(output, digest(repr(settings), digest_of(classes)))
-    model = fit(Dcvae, classes, settings, unfinished, lambda model: name_only_accuracy(model, unseen), progress)
+    make = _learning_its_variance if paired and settings.kl_weight == Settings.kl_weight else Dcvae
+    model = fit(make, classes, settings, unfinished, lambda model: name_only_accuracy(model, unseen), progress)
+    with torch.no_grad():
+        model(Batches(classes, settings)[settings.steps])  # a run that resumes at its end has yet to learn the variance
+    model.learns_variance = False
     nonsense = np.empty((0, model.semantic_dim), np.float32) if paired else _nonsense(semantics, space, settings.seed)
     sees_photos = settings.episodic_mixer and train_mixer(model, classes, nonsense, settings, progress)
     model.half().float()  # validate the weights as they will be stored
@@ -69,7 +83,7 @@ def train_dcvae(output: Path, sources: Sources, settings: Settings, progress: Pr
         adapted_scoring=UNFITTED,
         licences={"backbone": backbone.licence, "heads": sources.terms, "semantics": semantics.licence},
         backbone=backbone.source,
-        kl_weight=settings.kl_weight,
+        kl_weight=model.kl_weight,
         training={name: str(value) for name, value in asdict(settings).items() if name != "recipes"}
         | {"classes": str(len(classes)), "photos": str(counts.sum()), "validation_classes": str(len(unseen))},
         validation={},
@@ -82,6 +96,8 @@ def train_dcvae(output: Path, sources: Sources, settings: Settings, progress: Pr
     else:
         pool = Pool(unseen, spec, partial(fast.augment, torch_heads(model, spec)), settings.seed, progress)
         spec = with_scoring(spec, pool, progress)
+    if replacing:
+        spec = replace(spec, identities=replace(spec.identities, heads=replacing.spec.identities.heads))
     checkpoint = Checkpoint(spec, tensors)
     checkpoint.save(output)
     unfinished.discard()
@@ -92,7 +108,15 @@ def _for_a_text_tower(settings: Settings) -> Settings:
     """The name stays out of the synthetic features: each gallery decides for itself how far to trust it."""
     if settings.shrinkage is not None or settings.trust:
         raise InputError("With the backbone's own text tower, each gallery fits --shrinkage and --trust for itself.")
-    return replace(settings, trust=0.0, k=settings.k or settings.recipes["fast"].k, episodic_mixer=False)
+    return replace(
+        settings, trust=0.0, k=settings.k or settings.recipes["fast"].k, episodic_mixer=False, on_episodes=True
+    )
+
+
+def _learning_its_variance(dim: int, semantic_dim: int, kl_weight: float) -> Dcvae:
+    model = Dcvae(dim, semantic_dim, kl_weight)
+    model.learns_variance = True
+    return model
 
 
 def _with_choice(spec: CheckpointSpec, trust: float, k: int) -> CheckpointSpec:

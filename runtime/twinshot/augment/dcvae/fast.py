@@ -78,7 +78,10 @@ def synthesise(heads: Heads, state: Tensors, support: Support, seen: Floats | No
     count = recipe.n_synthetic
     steps = np.array(NAME_WEIGHTS, np.float32)[np.arange(count) * len(NAME_WEIGHTS) // count, None]
     name_weight = recipe.trust * steps * agreement(heads, seen)
-    return as_stored(unit(twins(heads, state, support, seen, paired_latents(heads, count), name_weight)))
+    features = unit(twins(heads, state, support, seen, paired_latents(heads, count), name_weight))
+    if heads.spec.semantics.paired and support.photos:  # heads that learnt from captions know spreads, and not places
+        features = unit(features - features.mean(axis=0) + support.prototype)
+    return as_stored(features)
 
 
 def augment(heads: Heads, support: Support, recipe: Recipe | None = None) -> Floats:
