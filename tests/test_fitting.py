@@ -57,7 +57,8 @@ def fitted(model):
         sample = Sample(spec, SPACE, np.flatnonzero(counts).tolist(), classes.__getitem__)
         found = sample.fit(adapt=adapt)
         rows = [one.rows(unit(one.prototype if one.photos else one.semantics)[None]) for one in classes]
-        index = Index.of(spec, found.metric, rows, counts, Fitted(found.fit, SPACE), semantics_of(classes, DIM))
+        own = Fitted(found.fit, SPACE, lambda at: whole_views(classes[at].photos))
+        index = Index.of(spec, found.metric, rows, counts, own, semantics_of(classes, DIM))
         return index, sample.calibrate(index, found.held, goal, Embeddings.concatenate([], DIM))
 
     return fit

@@ -7,10 +7,9 @@ import numpy as np
 
 from twinshot.arrays import Array
 from twinshot.options import DOUBTFUL_BELOW
-from twinshot.search.confidence import STRANGERS
 from twinshot_evaluation.episodes import UNKNOWN, Episode, Plan
 
-CALIBRATION_BINS = 15
+CALIBRATION_BINS, STRANGERS = 15, 0.1
 CENTROID, CENTRED, ALL_PHOTOS = "plain centroid", "centred centroid", "photos for all"
 
 
@@ -45,7 +44,7 @@ def auroc(known: Array, strangers: Array) -> float:
 
 
 def calibration_error(confidences: Array, right: Array, known: Array) -> float:
-    """Strangers, if there are any, are weighed to be one query in ten, as confidences assume."""
+    """Strangers, if there are any, are weighed to be one query in ten."""
     bins = np.minimum((confidences * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
     weights = np.where(known, (1 - STRANGERS) / max(known.sum(), 1), STRANGERS / max((~known).sum(), 1))
     return float(np.abs(np.bincount(bins, weights * (confidences - right))).sum() / weights.sum())

@@ -13,7 +13,7 @@ from twinshot.classify.model import Model
 from twinshot.classify.second_look import doubtful, has_detail, reconsidered
 from twinshot.datasets.tables import Table
 from twinshot.encoders.embedder import projected
-from twinshot.encoders.embeddings import EmbeddedPhoto, Embeddings
+from twinshot.encoders.embeddings import EmbeddedPhoto, Embeddings, whole_views
 from twinshot.encoders.semantics import describe
 from twinshot.encoders.support import Support
 from twinshot.errors import InputError
@@ -193,5 +193,6 @@ class _Runner:
         sample = Sample(spec, space, np.flatnonzero(counts).tolist(), supports.__getitem__)
         found = sample.fit(adapt=self._plan.adapt, insist=self._plan.recipe == "joint")
         semantics = semantics_of(supports, spec.dim) if spec.semantics.paired else None
-        index = Index.of(spec, found.metric, rows, counts, Fitted(found.fit, space), semantics)
+        fitted = Fitted(found.fit, space, lambda at: whole_views(supports[at].photos))
+        index = Index.of(spec, found.metric, rows, counts, fitted, semantics)
         return index, sample.calibrate(index, found.held, goal, self._rejects)

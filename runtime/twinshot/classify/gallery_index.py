@@ -112,7 +112,7 @@ class GalleryIndex:
         self.metadata: list[dict[str, str]] = []
         self.positions: dict[int, int] = {}
         spec, photos = self.bundle.manifest, self.gallery.photos
-        self.index = Index(spec, metric, self._rows, Fitted(fit, self.bundle.space, self._sizes))
+        self.index = Index(spec, metric, self._rows, Fitted(fit, self.bundle.space, self._wholes, self._sizes))
         self.rejects = whole_views(photos.embedded(REJECTS), spec.dim)
         self._empty_frames = whole_views(photos.embedded(None, EMPTY), spec.dim)
         self._read_classes(since=None)
@@ -137,6 +137,9 @@ class GalleryIndex:
         """An empty frame is turned away as a photo to reject is, but is too easy a stranger to set the threshold by."""
         self.threshold_source = source
         self.rejection = Rejection(self.index, threshold, Embeddings.concatenate([self.rejects, self._empty_frames]))
+
+    def _wholes(self, position: int) -> Embeddings:
+        return whole_views(self.gallery.photos.embedded(self.ids[position]))
 
     def _sizes(self, position: int) -> list[float]:
         return self._box_sizes.of(self.ids[position])

@@ -13,15 +13,14 @@ from twinshot.arrays import Array
 from twinshot.search.fit import Calibration
 from twinshot.search.holdout import HeldOut
 from twinshot.search.index import Index
-from twinshot.search.name_only import NAME_SPREAD
 from twinshot.search.names import emphasis
 
 KEEP = 0.95
 """The share of known objects that the default threshold keeps."""
 KNOWN = 0.65
 """The prior closeness of a known object to a class of one photo."""
-SPREAD = 3.3
-"""The prior deviation of those scores, before names add theirs."""
+SPREAD, NAMES_SPREAD = 3.3, 0.04
+"""The prior deviation of those scores, and what each unit of the names' weight adds to it."""
 PRIOR_PHOTOS = 8
 """As how many held-out photos the prior deviation counts."""
 TOGETHER = 1.4
@@ -78,8 +77,8 @@ def calibrate(index: Index, evidence: Evidence) -> Calibration:
 
 def _prior(index: Index, evidence: Evidence, names: float) -> tuple[float, float]:
     """With no two classes to compare, nothing but the threshold turns other domains away, so it is the bundle's."""
-    spread = math.hypot(SPREAD, math.sqrt(2) * NAME_SPREAD * names)  # a name varies with the query, and with the photo
-    if not len(evidence.left_out) or evidence.studio:
+    spread = math.hypot(SPREAD, NAMES_SPREAD * names)
+    if not len(evidence.left_out):
         off_centre = OFF_CENTRE if index.scoring.names and index.metric is None else 0.0
         return index.scoring.default_threshold(len(index)) + off_centre + NormalDist().inv_cdf(KEEP) * SPREAD, spread
     scale, offset = index.scoring.lines([1])[:, 0]

@@ -7,8 +7,8 @@ import numpy as np
 from twinshot.arrays import Array
 from twinshot.search.fit import Calibration
 
-STRANGERS = 0.1
-"""The share of queries that are taken to be strangers of the gallery's own kind."""
+STRANGERS = 1 / 8
+"""The share of queries that are taken to be strangers of the gallery's own kind. It errs towards review."""
 FAR_BELOW, FALL = 2.4, 3.0
 """So many deviations below known objects, another domain is as likely as they. Its log odds grow by FALL with each."""
 

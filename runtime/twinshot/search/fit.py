@@ -29,17 +29,20 @@ class Calibration:
 class Fit:
     """`trust` in names, and their `anchoring`, run from 0 to 1.
 
-    `name_level` is the usual cosine between a class's photos and its name, and `name_gap` how far that exceeds the
-    name's cosine to any photo. Where `names_mislead`, the search passes over the synthetic features that a name has
-    moved. A query whose plain cosine to its best class is below `unrelated` is of another domain. `size_spread` is
-    the deviation of the logarithm of a box's size within a class, or None where size tells no classes apart.
+    `name_level` is the usual cosine between a class's photos and its name, `name_gap` how far that exceeds the name's
+    cosine to any photo, and `name_mean` the mean over all photos and names. Where `names_mislead`, the search passes
+    over the synthetic features that a name has moved. `tightness` is the usual cosine between two photos of a class.
+    A query whose plain cosine to its best class is below `unrelated` is of another domain. `size_spread` is the
+    deviation of the logarithm of a box's size within a class, or None where size tells no classes apart.
     """
 
     trust: float = 0.0
     anchoring: float = 1.0
     name_level: float = NAME_LEVEL
     name_gap: float = 0.0
+    name_mean: float = 0.0
     names_mislead: bool = False
+    tightness: float | None = None
     unrelated: float = -1.0
     size_spread: float | None = None
     calibration: Calibration = field(default_factory=Calibration)

@@ -14,7 +14,15 @@ from twinshot.search.calibration import Evidence, calibrate
 from twinshot.search.fit import Fit
 from twinshot.search.holdout import HeldOut, hold_out
 from twinshot.search.index import Fitted, Index, pairing_of
-from twinshot.search.metric import FEW_CLASSES, Metric, fit_metric, is_studio, worth_adapting
+from twinshot.search.metric import (
+    FEW_CLASSES,
+    Metric,
+    fit_metric,
+    is_studio,
+    mean_cosine,
+    search_vectors,
+    worth_adapting,
+)
 from twinshot.search.names import PHOTOS_READ, fit_names, fit_pictures
 from twinshot.search.sizes import fit_size_spread
 from twinshot.search.strangers import unrelated_below
@@ -122,7 +130,11 @@ class Sample:
             fit = fit_names(pairing, semantics_of(named, self._spec.dim), centres, wholes)
         elif named:
             fit = fit_pictures(semantics_of(named, self._spec.dim), wholes)
-        if len(classes) > 1 and not self._studio:
+        if several := [whole_views(one.photos) for one in classes if len(one.photos) > 1]:
+            points = search_vectors(Embeddings.concatenate(several), metric)
+            groups = np.split(points, np.cumsum(list(map(len, several)))[:-1])
+            fit = replace(fit, tightness=float(np.mean(list(map(mean_cosine, groups)))))
+        if len(classes) > 1:
             fit = replace(fit, unrelated=unrelated_below(np.stack([one.prototype for one in classes])))
         return replace(fit, size_spread=self._size_spread)
 
@@ -130,6 +142,6 @@ class Sample:
         """The prototype stands in for a class's synthetic features, which have seen all of its photos."""
         spec = self._spec
         rows = [one.rows(np.tile(unit(one.prototype), (spec.recipes["fast"].k, 1))) for one in classes]
-        fitted = Fitted(replace(fit, names_mislead=False), self._space)
+        fitted = Fitted(replace(fit, names_mislead=False), self._space, lambda at: whole_views(classes[at].photos))
         semantics = semantics_of(classes, spec.dim) if spec.semantics.paired else None
         return Index.of(spec, metric, rows, [len(one.photos) for one in classes], fitted, semantics)

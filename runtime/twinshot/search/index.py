@@ -13,9 +13,9 @@ from twinshot.encoders.support import centre_of
 from twinshot.search import strangers
 from twinshot.search.confidence import confidences
 from twinshot.search.fit import Calibration, Fit
-from twinshot.search.metric import Metric, search_vectors
+from twinshot.search.metric import Metric, mean_cosine, search_vectors
 from twinshot.search.name_only import HANDICAP, NAME_SPREAD, Teachers, choose_teachers, level_among
-from twinshot.search.names import Pairing, emphasis, name_terms
+from twinshot.search.names import Pairing, emphasis, name_terms, of_the_kind
 from twinshot.search.neighbours import Neighbours
 from twinshot.search.sizes import size_odds
 
@@ -40,10 +40,11 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Fitted:
-    """A gallery's own `fit`, with what applying it takes: the bundle's `space`, and the sizes of each class's boxes."""
+    """A gallery's own `fit`, with the bundle's `space`, and each class's whole views and the sizes of its boxes."""
 
     fit: Fit = field(default_factory=Fit)
     space: Tensors = field(default_factory=dict)
+    wholes: Callable[[int], Embeddings] | None = None
     sizes: Callable[[int], Sequence[float]] = lambda _: ()
 
 
@@ -67,6 +68,9 @@ class Index:
         self._lines = np.empty((0, 6), np.float32)
         """Each class's scale and offset for its photos, then the two pairs of `name_terms`."""
         self._sizes: dict[int, float] = {}
+        self._demands: dict[int, float] = {}
+        self._taught_names = np.empty(0, np.int64)
+        """The positions of the classes with both photos and a name."""
         self._foreseen = True
 
     @classmethod
@@ -111,6 +115,7 @@ class Index:
         for position in positions:
             self.neighbours.forget(position)
             self._sizes.pop(position, None)
+            self._demands.pop(position, None)
 
     def calibrate(self, calibration: Calibration) -> None:
         self.fitted = replace(self.fitted, fit=replace(self.fitted.fit, calibration=calibration))
@@ -169,7 +174,9 @@ class Index:
 
         known = by_photos[each[:, 0], order[:, 0]] + offsets[first]
         novel = strangers.novelty(points, self.centres[ranked[:, :RIVALS]])
-        lost = scales[first] * strangers.penalty(novel, self.plain_cosines(queries, first), fit.unrelated)
+        plain = self.plain_cosines(queries, first)
+        lost = scales[first] * strangers.penalty(novel, self._demanded(first), plain, fit.unrelated)
+        lost -= of_the_kind(named[:, self._taught_names], fit)
         pictured = self.n_photos[first] > 0
         known = np.where(pictured, known - lost, np.where(self._is_foreseen(first), 0, known))
         known += known_weights[first] * named[each[:, 0], first] + known_constants[first]
@@ -191,8 +198,9 @@ class Index:
         weight *= max(emphasis(fit), 1)
         level = fit.name_level if self.n_photos.any() else level_among(len(bare))
         anchors, self.centres[bare] = np.full(len(bare), level), 0
-        if len(bare) and len(candidates := np.flatnonzero((self.n_photos > 0) & self._names.any(axis=1))):
-            at = choose_teachers(self._names, candidates)
+        self._taught_names = np.flatnonzero((self.n_photos > 0) & self._names.any(axis=1))
+        if len(bare) and len(self._taught_names):
+            at = choose_teachers(self._names, self._taught_names)
             teachers = Teachers(self._names[at], self._pairing.photos(self._plain[at]), self.centres[at])
             anchors = teachers.anchors(self._names[bare], fit)
             self.centres[bare] = teachers.foresee(self._names[bare])
@@ -209,6 +217,15 @@ class Index:
         if self.fitted.fit.names_mislead and self.n_photos[position]:
             rows = rows[: len(rows) - self._n_synthetic + self._n_synthetic // UNMOVED]
         return search_vectors(rows, self.metric)
+
+    def _demanded(self, positions: Array) -> Array:
+        usual, wholes = self.fitted.fit.tightness, self.fitted.wholes
+        for position in set(positions.tolist()) - self._demands.keys():
+            self._demands[position] = 0.0
+            if (count := int(self.n_photos[position])) > 1 and usual is not None and wholes is not None:
+                own = mean_cosine(search_vectors(wholes(position), self.metric))
+                self._demands[position] = strangers.demand(own, usual, count)
+        return np.array([self._demands[position] for position in positions.tolist()], np.float32)
 
     def _by_size(self, listed: Array, sizes: Array | None) -> Array | float:
         """What each listed class's score loses because its boxes are of another size than the query's."""

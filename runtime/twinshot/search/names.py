@@ -23,6 +23,8 @@ PICTURED = (0.07, 0.1)
 """The cosines to their own photos between which names go from meaning nothing to the model to being pictured."""
 BORNE_OUT = 0.2
 """As a share of the usual gap: what a class's own must reach for its name to count, and what it loses otherwise."""
+KIND_WEIGHT = 60.0
+"""What a query's mean cosine to all the names counts in telling a stranger."""
 REACH = 0.75
 """How far a unit feature usually lies from the space's mean."""
 PHOTOS_READ = 5
@@ -69,7 +71,8 @@ def fit_names(pairing: Pairing, semantics: Floats, centres: Floats, wholes: Sequ
     gaps = np.maximum(own - usual, 1e-6)  # as weights, they pass over the names that say nothing
     reached, gap = (float(np.average(values, weights=gaps)) for values in (own, gaps))
     trust *= float(np.interp(reached, PICTURED, (0, 1)))
-    return Fit(trust, anchoring, NAME_LEVEL + trust * len(own) / (len(own) + 2) * (reached - NAME_LEVEL), gap)
+    level = NAME_LEVEL + trust * len(own) / (len(own) + 2) * (reached - NAME_LEVEL)
+    return Fit(trust, anchoring, level, gap, float(cosines.mean()))
 
 
 def _above_chance(right: float, n_classes: int) -> float:
@@ -97,6 +100,11 @@ def name_terms(
     ranking = [full * borne_out, -full * (borne_out * anchors + (1 - borne_out) * BORNE_OUT * fit.name_gap)]
     expected = fit.name_level + (1 + fit.anchoring) / 2 * (own - fit.name_level)
     return names, np.stack(ranking, axis=1), np.stack([known, -known * expected], axis=1)
+
+
+def of_the_kind(cosines: Array, fit: Fit) -> Array | float:
+    """What each query gains or loses by its (n_queries, n_names) cosines to the names of the classes with photos."""
+    return np.asarray(KIND_WEIGHT * fit.trust * (cosines.mean(axis=1) - fit.name_mean)) if cosines.size else 0.0
 
 
 def fit_pictures(pictures: Floats, wholes: Sequence[Floats]) -> Fit:

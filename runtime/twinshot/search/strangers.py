@@ -5,11 +5,13 @@ import numpy as np
 from twinshot.arrays import Array, Floats, one_blas_thread, similarities, unit
 
 NOVELTY_WEIGHT = 2.0
-"""In units of closeness."""
+"""All weights are in units of closeness."""
+TIGHTNESS_WEIGHT, MOST_TIGHTER = 1.6, 0.15
+"""A class whose photos are more alike than usual asks more of a query, up to this much more in their mean cosine."""
 KINSHIP, MOST_UNRELATED = 0.55, 0.38
 """Another domain begins below this share of the plain cosine between neighbouring classes, or below this cosine."""
 UNRELATED_WEIGHT = 4.0
-"""In units of closeness, for each unit of cosine by which it falls short."""
+"""For each unit of cosine by which it falls short."""
 
 
 def novelty(points: Floats, centres: Floats) -> Array:
@@ -31,6 +33,11 @@ def unrelated_below(prototypes: Floats) -> float:
     return min(KINSHIP * float(np.median(nearest)), MOST_UNRELATED)
 
 
-def penalty(novel: Array, plain: Array, unrelated: float) -> Array:
+def demand(own: float, usual: float, n_photos: int) -> float:
+    """What a class whose photos have the mean cosine `own` asks beyond the usual. Near copies cannot make it much."""
+    return TIGHTNESS_WEIGHT * (1 - 1 / n_photos) * min(max(own - usual, -MOST_TIGHTER), MOST_TIGHTER)
+
+
+def penalty(novel: Array, demanded: Array, plain: Array, unrelated: float) -> Array:
     """`plain` is each query's cosine to its best class without the metric, which takes away what a domain shares."""
-    return np.asarray(NOVELTY_WEIGHT * novel + UNRELATED_WEIGHT * np.maximum(unrelated - plain, 0))
+    return np.asarray(NOVELTY_WEIGHT * novel + demanded + UNRELATED_WEIGHT * np.maximum(unrelated - plain, 0))
