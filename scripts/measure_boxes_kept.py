@@ -4,6 +4,7 @@ Each gallery is taught so many boxes a class, drawn at random from SET/enrol, an
 """
 
 import argparse
+import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
@@ -65,4 +66,5 @@ if __name__ == "__main__":
     given = parser.parse_args()
     embed_each_view_once()
     for shot in (1, 5):
-        print(measure(given.bundle, given.set, evenly(Finder().photos([given.strangers]), STRANGERS), shot), flush=True)
+        strangers = evenly(Finder().photos([given.strangers]), STRANGERS)
+        sys.stdout.write(measure(given.bundle, given.set, strangers, shot) + "\n")

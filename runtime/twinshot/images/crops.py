@@ -31,6 +31,6 @@ def crop(pixels: Pixels, box: Box, size: int) -> Pixels:
 
 
 def crop_views(square: Pixels, preprocessing: Preprocessing) -> list[Pixels]:
-    """What an enrolled box is learnt from."""
+    """What an enrolled box is learnt from. A half turn keeps its shape, and names better than a quarter."""
     whole = preprocessing.whole(square)
-    return [whole, np.ascontiguousarray(np.rot90(whole))]
+    return [whole, np.ascontiguousarray(np.rot90(whole, 2))]
