@@ -41,7 +41,7 @@ def test_the_default_preset_tells_look_alike_products_from_one_photo_and_keeps_b
     command = ["evaluate", default_bundle, tmp_path / "enrol", "--queries", tmp_path / "query", "--strangers", birds]
     summary = json.loads(ok(*command, "--json"))
     assert summary["accuracy"] >= max(63, summary["centroid_accuracy"] + 4)  # the first classes are the most alike
-    assert summary["known_kept"] >= 80  # among look-alikes the default refuses known objects too
+    assert summary["known_kept"] >= 88
     assert summary["false_accepts"] == 0
 
 
@@ -49,8 +49,15 @@ def test_one_shot_beats_the_plain_and_the_whitened_centroid(mini):
     summary = mini("--ablation")
     assert summary["accuracy"] >= summary["centroid_accuracy"] + 3
     assert summary["accuracy"] >= summary["ablation"]["whitened centroid"] + 1.5
+    assert summary["known_kept"] >= 88
+
+
+@pytest.mark.parametrize("shot", [1, 5])
+def test_the_default_keeps_known_objects_and_confidence_holds_among_strangers(mini, shot):
+    summary = mini("--shot", shot, "--unknown", 3, episodes=40)
+    assert summary["known_kept"] >= (88 if shot == 1 else 92)
+    assert summary["sure_false_accepts"] <= 30
     assert summary["ece"] <= 0.05
-    assert summary["known_kept"] >= 85
 
 
 def test_names_alone_classify(mini):
