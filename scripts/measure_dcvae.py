@@ -1,4 +1,4 @@
-"""Measure DCVAE at two jobs, beside the closed forms that a gallery uses and beside neither.
+"""Measure the DCVAE of a bundle with a text tower at two jobs, beside the closed forms that a gallery uses and beside neither.
 
 Every class of ENROL is taught its first photo. The first job is the spread of such a class, for the metric and for the
 threshold. The second is the centre of a class with a name alone, which every third class then becomes.
@@ -7,6 +7,7 @@ threshold. The second is the centre of a class with a name alone, which every th
 import argparse
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,13 +20,15 @@ from twinshot.datasets.folders import Finder
 from twinshot.encoders.embedder import projected
 from twinshot.encoders.embeddings import EmbeddedPhoto, Embeddings
 from twinshot.encoders.support import Support
+from twinshot.search import metric as metrics
 from twinshot.search.fitting import Sample, semantics_of
 from twinshot.search.index import Fitted, Index
-from twinshot.search.metric import Metric, fit_metric, search_vectors
+from twinshot.search.metric import Metric, search_vectors
 from twinshot.search.threshold import Goal
 from twinshot_evaluation.data.feature_cache import FeatureCache
 from twinshot_evaluation.outcomes import interval
 
+fit_metric = partial(metrics.fit_metric, whitened=False)
 IMAGINED, IMAGINED_WEIGHT = 4, 0.5
 """The synthetic features of a class that join the metric's covariance, and what each counts beside a crop."""
 TWIN_WEIGHT = 0.3

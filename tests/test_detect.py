@@ -74,7 +74,9 @@ def test_the_pretrained_head_finds_what_plain_photos_name_and_the_command_draws(
     found = {one["label"]: one["box"] for one in busy["objects"]}
     assert (len(busy["objects"]), found.keys()) == (3, set(LABELS))
     assert all(overlaps(np.array([found[label]]), np.array([box])) > 0.7 for label, box in frame.objects)
-    assert all(0 < one["confidence"] == one["top"][0]["confidence"] and 0 < one["objectness"] <= 1 for one in busy["objects"])
+    assert all(
+        0 < one["confidence"] == one["top"][0]["confidence"] and 0 < one["objectness"] <= 1 for one in busy["objects"]
+    )
     drawn = (folder / "drawn" / "frame.jpg").read_bytes()
     assert np.abs(read_photo(folder / "drawn" / "frame.jpg").pixels.astype(int) - frame.pixels).max() > 100
 

@@ -80,8 +80,8 @@ def test_the_metric_whitens_the_shrunk_covariance_with_few_rows_or_many(count):
     groups = [whole_views(own).matrix() * (np.arange(DIM + COLOUR_DIM) < DIM) for own in photos]
     within = np.concatenate([rows - rows.mean(axis=0) for rows in groups])
     covariance, identity = within.T @ within, np.eye(DIM + COLOUR_DIM)
-    floor = SHRINKAGE * np.trace(covariance) / len(identity)
-    directions = fit_metric(photos).directions
+    floor = SHRINKAGE * (1 + 100 / (8 * count - 8)) * np.trace(covariance) / len(identity)
+    directions = fit_metric(photos, whitened=True).directions
     matrix = identity - directions.T @ directions
     np.testing.assert_allclose(matrix @ (covariance / floor + identity) @ matrix, identity, atol=0.03)
 
@@ -95,7 +95,8 @@ def test_a_few_unrelated_classes_are_not_adapted_to():
 def test_colour_counts_most_where_its_variation_is_shown_and_not_in_studio_pictures():
     def colour(*bins):
         views = [np.eye(COLOUR_DIM, dtype=np.float32)[[bin_ or at for bin_ in bins]] for at in range(10, 16)]
-        return fit_metric([[EmbeddedPhoto(Embeddings(np.ones((len(bins), DIM), np.float32), own))] for own in views])
+        features = np.ones((len(bins), DIM), np.float32)
+        return fit_metric([[EmbeddedPhoto(Embeddings(features, own))] for own in views], whitened=False)
 
     assert colour(None, None).colour > colour(None).colour > colour(WHITE_BIN, None).colour == 0
 

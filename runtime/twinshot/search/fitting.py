@@ -81,10 +81,11 @@ class Sample:
         photos = [one.photos for one in self.classes]
         # Studio pictures can mislead a metric about what a camera will see. With a text tower it has still paid.
         worth = worth_adapting(photos) and (self._spec.semantics.paired or not self._studio)
-        metric = fixed or (fit_metric(photos) if adapt and photos and (insist or worth) else None)
+        whitened = not self._spec.semantics.paired
+        metric = fixed or (fit_metric(photos, whitened=whitened) if adapt and photos and (insist or worth) else None)
 
         def index_of(classes: list[Support]) -> Index:
-            own = metric and fit_metric([one.photos for one in classes])
+            own = metric and fit_metric([one.photos for one in classes], whitened=whitened)
             return self._index(classes, own, self._fit(classes, own))
 
         return GalleryFit(metric, self._fit(self.classes, metric), hold_out(self.classes, index_of, HELD_OUT))

@@ -22,8 +22,8 @@ MAX_ROWS, MAX_DIRECTIONS = 1300, 384
 """These bound the cost of a fit and of a query."""
 ALONE = 5
 """The photos that a gallery of one class needs before it adapts."""
-UNRELATED = 0.1
-"""Classes of one view each whose mean cosine is lower share nothing that centring could take away."""
+UNRELATED, FEW_VIEWS = 0.1, 100
+"""Classes with a lower mean cosine share nothing to centre away, and so few views show too little to whiten by."""
 COLOUR = 0.4
 """Its weight in a metric, whose whitening then plays down any colours that vary within classes."""
 WHITE_BIN, STUDIO_WHITE = 1, 0.05
@@ -57,15 +57,16 @@ def search_vectors(embeddings: Embeddings, metric: Metric | None) -> Floats:
 
 
 def worth_adapting(classes: Classes) -> bool:
-    """Not with a few photos of one class, nor with one view each of classes that have nothing in common."""
+    """Not with a few photos of one class, nor with a few of classes that have nothing in common."""
     if len(classes) < 2:
         return sum(map(len, classes)) >= ALONE
     firsts = unit(np.stack([photos[0].views.features[0] for photos in classes]))
-    return mean_cosine(firsts) > UNRELATED or _shows_variation(classes)
+    return mean_cosine(firsts) > UNRELATED or _further_views(classes) > FEW_VIEWS
 
 
-def _shows_variation(classes: Classes) -> bool:
-    return sum(len(photo.views) for photos in classes for photo in photos) > len(classes)
+def _further_views(classes: Classes) -> int:
+    """Those beyond the first of each class, which show how a class varies."""
+    return sum(len(photo.views) for photos in classes for photo in photos) - len(classes)
 
 
 def mean_cosine(vectors: Floats) -> float:
@@ -73,22 +74,23 @@ def mean_cosine(vectors: Floats) -> float:
     return float((np.square(vectors.sum(axis=0)).sum() - len(vectors)) / (len(vectors) * (len(vectors) - 1)))
 
 
-def fit_metric(classes: Classes) -> Metric:
-    """Every class has photos."""
-    colour = 0.0 if is_studio(classes) else COLOUR if _shows_variation(classes) else TIE_BREAK
+def fit_metric(classes: Classes, *, whitened: bool) -> Metric:
+    """Every class has photos. Features that the bundle has `whitened` have less to gain from a few views."""
+    colour = 0.0 if is_studio(classes) else COLOUR if _further_views(classes) else TIE_BREAK
     groups = [Embeddings.concatenate(photo.views for photo in photos) for photos in classes]
     centre = Embeddings.concatenate(group.mean() for group in groups).matrix().sum(axis=0, keepdims=True)
     rows = [Embeddings(group.features, np.float32(colour) * group.colours).matrix() for group in groups]
     within = np.concatenate([own - own.mean(axis=0) for own in rows[:: -(-sum(map(len, rows)) // MAX_ROWS)]])
+    shrinkage = SHRINKAGE * (1 + whitened * FEW_VIEWS / max(_further_views(classes), 1))
     centre /= len(groups) + FEW_CLASSES
-    return Metric(Embeddings.from_matrix(centre).as_stored(), as_stored(_directions(within)), colour)
+    return Metric(Embeddings.from_matrix(centre).as_stored(), as_stored(_directions(within, shrinkage)), colour)
 
 
-def _directions(within: Floats) -> Floats:
+def _directions(within: Floats, shrinkage: float) -> Floats:
     """Taking away a vector's part along each of these whitens the shrunk covariance of `within`."""
     few = len(within) < within.shape[1]  # then the rows' own products have the same spectrum, and are quicker
     values, vectors = np.linalg.eigh(similarities(within, within) if few else similarities(within.T, within.T))
-    floor = SHRINKAGE * float(values.sum()) / within.shape[1]
+    floor = shrinkage * float(values.sum()) / within.shape[1]
     kept = np.flatnonzero(values > max(1e-3 * floor, 1e-5))[-MAX_DIRECTIONS:]
     axes = unit(similarities(vectors[:, kept].T, within.T)) if few else vectors[:, kept].T
     return np.asarray(axes * np.sqrt(1 - np.sqrt(floor / (floor + values[kept])))[:, None], np.float32)

@@ -146,7 +146,7 @@ def _rein_in_names(pool: Pool, lines: Scoring, galleries: int, *, adapted: bool)
 
 
 def _metric(gallery: list[Enrolled]) -> Metric:
-    return fit_metric([one.support.photos for one in gallery if one.support.photos])
+    return fit_metric([one.support.photos for one in gallery if one.support.photos], whitened=True)
 
 
 def _cosines(pool: Pool, gallery: list[Enrolled], queries: Embeddings, metric: Metric | None) -> Array:
