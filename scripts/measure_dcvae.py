@@ -1,4 +1,4 @@
-"""Measure the DCVAE of a bundle with a text tower at two jobs, beside the closed forms that a gallery uses and beside neither.
+"""Measure DCVAE at two jobs, beside a gallery's closed forms and beside neither. The bundle needs a text tower.
 
 Every class of ENROL is taught its first photo. The first job is the spread of such a class, for the metric and for the
 threshold. The second is the centre of a class with a name alone, which every third class then becomes.

@@ -23,8 +23,9 @@ SPREAD, NAMES_SPREAD = 3.3, 0.04
 """The prior deviation of those scores, and what each unit of the names' weight adds to it."""
 PRIOR_PHOTOS = 8
 """As how many held-out photos the prior deviation counts."""
-TOGETHER = 1.4
-"""Photos that are enrolled together flatter each other. So the prior score counts as this many photos of each class."""
+TOGETHER, MOST_PHOTOS = 1.4, 8
+"""Photos that are enrolled together flatter each other. So the prior score counts as this many of a class's photos,
+of which no more than so many count."""
 SMALLER_CLASS = (0.15, 0.4)
 """In deviations: what a held-out photo loses by meeting its class with fewer photos, as a rule and at the most."""
 OFF_CENTRE = 5.0
@@ -63,7 +64,7 @@ def calibrate(index: Index, evidence: Evidence) -> Calibration:
         middle = float(np.median(scores))
         below = np.clip(middle - scores, 0, 3 * spread)  # the threshold lies on this side, and a wrong photo far out
         spread = math.sqrt((2 * float(below @ below) + PRIOR_PHOTOS * spread**2) / (len(scores) + PRIOR_PHOTOS))
-        towards_prior = (known - middle) * TOGETHER / float(counts[counts > 1].mean())
+        towards_prior = (known - middle) * TOGETHER / min(float(counts[counts > 1].mean()), MOST_PHOTOS)
         known = middle + min(SMALLER_CLASS[0] * spread + towards_prior, SMALLER_CLASS[1] * spread)
     apart = SEPARATION[1] * spread
     if len(evidence.left_out) and not evidence.studio:
