@@ -51,12 +51,9 @@ def measure(bundle: Path, folder: Path, strangers: Sequence[Path], shot: int) ->
             kept, let_in = (
                 np.mean([bool(one.label) for one in own]) for own in (answers, classifier.classify(strangers))
             )
-            likely = classifier.threshold_info().kept_range
-            rows.append((right, kept, let_in, likely[0] <= kept <= likely[1] if likely else np.nan))
-    right, kept, let_in, within = 100 * np.mean(rows, axis=0)
-    return (
-        f"{shot} a class: right {right:.1f}, kept {kept:.1f}, other domain {let_in:.1f}, within its range {within:.0f}"
-    )
+            rows.append((right, kept, let_in))
+    right, kept, let_in = 100 * np.mean(rows, axis=0)
+    return f"{shot} a class: right {right:.1f}, kept {kept:.1f}, other domain {let_in:.1f}"
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from twinshot.search.metric import search_vectors
 MIN_OWN_CLASSES = 4
 MIN_KNOWN = 4
 """Fewer photos than this say nothing of a share."""
-DRIFT = 0.5
+DRIFT = 0.75
 """In deviations: how far the scores of later photos may lie from those of the stored ones, however many those are."""
 KNOWN = "the gallery's own photos, each held out in turn"
 REJECTS = "the photos to reject"
