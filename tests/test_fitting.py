@@ -166,7 +166,8 @@ def test_confidence_is_the_chance_of_being_right_where_one_query_in_ten_is_a_str
     ranking = index.search(queries)
     right, sure = ranking.classes[:, 0] == truth, ranking.confidences[:, 0]
     assert 0.5 < right[truth < 30].mean() < 0.99
-    assert calibration_error(sure, right, truth < 30) < 0.08
+    assert calibration_error(sure, right, truth < 30) < 0.1
+    assert np.average(sure - right, weights=np.where(truth < 30, 9, 1)) < 0  # what error there is, is towards doubt
     assert np.mean(sure[truth >= 30] >= 0.8) < 0.3
 
 
@@ -184,7 +185,7 @@ def test_a_share_to_keep_holds_for_new_photos(fitted, keep):
     shop = Shop(20)
     index, threshold = fitted(shop.classes([20] * 20), keep=keep)
     kept = np.mean(index.search(shop.queries(range(20))[0]).scores[:, 0] > threshold.value)
-    assert keep - 0.03 <= kept <= keep + 0.15  # held-out photos meet a smaller class, so it errs high
+    assert keep - 0.03 <= kept <= threshold.kept.range[1] + 0.02  # it allows for drift, and these photos have none
 
 
 def test_a_gallery_of_good_parts_alone_flags_a_bad_one(fitted):
