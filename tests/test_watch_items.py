@@ -79,7 +79,7 @@ def test_each_item_is_one_event_with_its_place_and_its_classs_metadata(run, clas
         assert started <= datetime.fromisoformat(event["time"]) <= datetime.now(timezone.utc)
         assert tuple(event["box"]) in passing.boxes_in(frames[event["frame"]].pixels)
         assert event["box"][2] - event["box"][0] == pytest.approx(SIDE, abs=3)
-    assert len(events) <= len(views) <= len(events) + 2
+    assert len(events) <= len(views) < 2 * len(events)  # only items in doubt show their other views
     assert (ran.status, ran.err.splitlines()[-1]) == (0, "till 1: 4 items: cat 2, coffee 1, (unknown) 1.")
 
 

@@ -124,7 +124,10 @@ class _Clients:
         start, alone = time.perf_counter(), self._alone[index]
         (answer,) = json.loads(_ask(connection, "/classify", self._photos[index]))
         self.waits.append(time.perf_counter() - start)
-        if answer["best"] != alone.best or abs(answer["score"] - alone.score) > _SAME_SCORE:
+        # A new class may shift all of a query's scores, but not the leads among the others.
+        leads = {one["label"]: answer["score"] - one["score"] for one in answer["top"]}
+        moved = [abs(alone.score - one.score - leads[one.label]) for one in alone.top if one.label in leads]
+        if answer["best"] != alone.best or max(moved) > _SAME_SCORE:
             self.differing.append(index)
 
 
