@@ -108,6 +108,7 @@ class Gallery:
         A new label that is another's twin is logged as a warning, or with `allow_twin=False` is a `TwinLabelError`.
         """
         store, twins, values = self._store, twins_for(allow_twin), clean_metadata(metadata)
+        self.review.catch_up()  # a picture that is still on its way knows its classes only by their labels
         with store.writing("rename"):
             if metadata is not None:
                 store.classes.set_metadata(store.classes.require(label).id, updated({}, values))

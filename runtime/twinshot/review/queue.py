@@ -64,7 +64,7 @@ class ReviewQueue:
 
     def waiting(self) -> list[Doubtful]:
         """The newest first. A class that was renamed meanwhile has its new label."""
-        self._catch_up()
+        self.catch_up()
         return self._file.listing()
 
     def picture(self, id: int, *, whole: bool = False) -> bytes:
@@ -100,7 +100,7 @@ class ReviewQueue:
 
     def clear(self, *, up_to: int | None = None) -> None:
         """Delete all pictures, or those `up_to` an id, so that none is lost which came after you looked."""
-        self._catch_up()
+        self.catch_up()
         self._file.clear(None if up_to is None else whole_number(up_to, "up_to", 0, 2**63 - 1))
 
     def close(self) -> None:
@@ -108,7 +108,8 @@ class ReviewQueue:
         if self._collector:
             self._collector.close()
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
+        """Store the pictures that have been offered so far."""
         if self._collector:
             self._collector.catch_up()
 
