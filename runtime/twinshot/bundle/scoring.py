@@ -19,15 +19,16 @@ def closeness(similarities: Array) -> Array:
 
 @dataclass(frozen=True)
 class Scoring:
-    """A score is the log of the odds that the query shows that class rather than something else.
+    """The lines from cosines to scores. Each gallery calibrates for itself what a score means.
 
     A class known by name alone, one with a photo and one with many reach very different cosines, so the line from
     closeness to score depends on the number of photos; `scales` and `offsets` give it at each count in `photos`.
 
-    `threshold` turns away clear strangers from a small gallery. `near` is the scores that a single class gives to the
-    shares `tails` of other classes of its own domain. `look_alike` is a cosine between two classes' centres that
-    classes which are easy to tell apart hardly ever reach. For a model with its own text tower, `names` weighs the
-    cosine between the photo and the class's name, at each count in `photos`.
+    `threshold` turns clear strangers away from a gallery that has no two classes with photos to calibrate on.
+    `near` is the scores that a single class gives to the shares `tails` of other classes of its own domain.
+    `look_alike` is a cosine between two classes' centres that classes which are easy to tell apart hardly ever reach.
+    For a model with its own text tower, `names` weighs the cosine between the photo and the class's name, at each
+    count in `photos`.
     """
 
     photos: tuple[int, ...]
